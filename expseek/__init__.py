@@ -1,0 +1,20 @@
+"""A LangGraph research agent that notices when it is unsure and learns from its own runs."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from expseek.errors import ExpseekError
+    from expseek.graph import create_graph
+    from expseek.settings import Settings
+
+__all__ = ["ExpseekError", "Settings", "create_graph"]
+
+_MODULES = {"ExpseekError": "errors", "Settings": "settings", "create_graph": "graph"}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use: LangGraph alone takes a second to load."""
+    if name not in _MODULES:
+        raise AttributeError(f"module 'expseek' has no attribute {name!r}")
+    return getattr(import_module(f"expseek.{_MODULES[name]}"), name)

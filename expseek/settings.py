@@ -1,0 +1,243 @@
+"""Every option, once: the command line, the environment and Studio are all derived from here."""
+
+import math
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from platformdirs import user_data_path
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    Field,
+    SecretStr,
+    ValidationError,
+    field_validator,
+)
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from expseek.errors import InputError
+
+LOCAL = "local:"
+DEFAULT_MODEL = "local:Qwen/Qwen3-4B-GGUF"
+DEFAULT_EMBEDDER = "local:Xenova/all-MiniLM-L6-v2"
+
+Role = Literal["agent", "guide", "judge", "embedding"]
+StepKind = Literal["process", "answer"]
+STEP_KINDS: tuple[StepKind, ...] = ("process", "answer")
+
+
+def _web_address(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("expected an address that starts with http:// or https://")
+    return url.rstrip("/")
+
+
+def _existing(path: Path) -> Path:
+    if not path.expanduser().exists():
+        raise ValueError(f"{path} does not exist")
+    return path.expanduser().resolve()
+
+
+def _folder(path: Path) -> Path:
+    if path.expanduser().is_file():
+        raise ValueError(f"{path} is a file, not a folder")
+    return path.expanduser().resolve()
+
+
+Url = Annotated[str, AfterValidator(_web_address)]
+
+
+def _option(default: Any, description: str, **constraints: Any) -> Any:
+    return Field(default, description=description, **constraints)
+
+
+def _also(field: str, standard_variable: str) -> AliasChoices:
+    return AliasChoices(f"EXPSEEK_{field.upper()}", standard_variable)
+
+
+class Settings(BaseSettings):
+    """An argument wins over an `EXPSEEK_*` variable, which wins over `.env` and the default."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="EXPSEEK_",
+        env_file=".env",
+        env_file_encoding="utf-8-sig",
+        env_ignore_empty=True,
+        dotenv_filtering="only_existing",
+        validate_assignment=True,
+        hide_input_in_errors=True,
+        str_strip_whitespace=True,
+        validate_by_name=True,
+    )
+
+    model: str = _option(
+        DEFAULT_MODEL,
+        "A model on the endpoint, or local:<GGUF file or hub repository>.",
+        min_length=1,
+    )
+    base_url: Url | None = _option(
+        None,
+        "The OpenAI-compatible endpoint.",
+        validation_alias=_also("base_url", "OPENAI_BASE_URL"),
+    )
+    api_key: SecretStr | None = _option(
+        None, "The endpoint's key.", validation_alias=_also("api_key", "OPENAI_API_KEY")
+    )
+    guide_model: str | None = _option(None, "The model for all knowledge work. Default: --model.")
+    guide_base_url: Url | None = _option(None, "The guide model's own endpoint.")
+    guide_api_key: SecretStr | None = _option(None, "The key of the guide's endpoint.")
+    judge_model: str | None = _option(None, "The model that judges. Default: --model.")
+    judge_base_url: Url | None = _option(None, "The judge model's own endpoint.")
+    judge_api_key: SecretStr | None = _option(None, "The key of the judge's endpoint.")
+    embedding_model: str = _option(
+        DEFAULT_EMBEDDER, "An embedding model on the endpoint, or local:<fastembed model>."
+    )
+    embedding_base_url: Url | None = _option(None, "The embedding model's own endpoint.")
+    embedding_api_key: SecretStr | None = _option(None, "The key of the embedder's endpoint.")
+
+    temperature: float | None = _option(
+        None, "The agent's sampling temperature.", ge=0, le=2, allow_inf_nan=False
+    )
+    top_logprobs: int = _option(
+        20, "Alternatives per token to measure entropy from; 0 asks for none.", ge=0, le=200
+    )
+    max_tokens: int = _option(2048, "The most tokens in one model reply.", ge=16)
+    context_tokens: int | None = _option(
+        None, "The context window. Default: the server's, else 32768; 8192 for local:.", ge=512
+    )
+    timeout: float = _option(
+        35, "Seconds to wait for an endpoint's reply.", gt=0, allow_inf_nan=False
+    )
+
+    docs: Annotated[Path, AfterValidator(_existing)] | None = _option(
+        None, "Search and read this file or folder. The web is then off unless --web is given."
+    )
+    web: bool | None = _option(None, "Search and read the web. Default: on without --docs.")
+    tavily_url: Url | None = _option(None, "Another address for the Tavily API.")
+    tavily_api_key: SecretStr | None = _option(
+        None, "Tavily's key.", validation_alias=_also("tavily_api_key", "TAVILY_API_KEY")
+    )
+    searxng_url: Url | None = _option(None, "Search with this SearXNG server instead of Tavily.")
+    allow_host: Annotated[tuple[str, ...], NoDecode] = _option(
+        (), "HOST[:PORT] of a private host that visit may read. Repeatable."
+    )
+    observation_chars: int | None = _option(
+        None, "The most characters in a tool result. Default: 8000; 1500 for local:.", ge=200
+    )
+    summarize_pages: bool = _option(False, "Have the guide model summarise each visited page.")
+
+    trigger: Literal["entropy", "always", "never", "judge"] = _option(
+        "entropy", "What decides that a step gets guidance."
+    )
+    band: Annotated[dict[StepKind, tuple[float, float]], NoDecode] = _option(
+        {},
+        "process=LO:HI or answer=LO:HI. This band on mean entropy is then the only trigger for "
+        "that kind of step. Repeatable.",
+    )
+    guide_steps: Literal["both", "process", "answer"] = _option(
+        "both", "The kinds of step that may get guidance."
+    )
+    guidance: Literal["written", "no-bank", "retrieval"] = _option(
+        "written", "Write guidance from the banks, write it without them, or paste the nearest."
+    )
+    method: Literal["default", "paper"] = _option(
+        "default", "'paper' follows the published procedures exactly."
+    )
+    seed: int | None = _option(
+        None, "Seeds the gate's draws and the model's sampling.", ge=0, lt=2**63
+    )
+    max_steps: int = _option(30, "The most steps in a run, the answer included.", ge=1, le=1000)
+    workers: int = _option(8, "Queries, pages or rollouts handled at once.", ge=1, le=512)
+
+    home: Annotated[Path, AfterValidator(_folder)] = Field(
+        default_factory=lambda: user_data_path("expseek", appauthor=False),
+        description="The folder for knowledge and traces. Default: the user data folder.",
+    )
+
+    def __init__(self, **values: Any) -> None:
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            raise InputError(_explain(error)) from None
+        except UnicodeDecodeError:
+            raise InputError(".env is not UTF-8 text: save it as UTF-8") from None
+
+    @field_validator("allow_host", mode="before")
+    @classmethod
+    def _read_hosts(cls, value: Any) -> Any:
+        hosts = _items(value)
+        for host in hosts:
+            parts = urlsplit(f"//{host}")
+            if parts.netloc != host or not parts.hostname or parts.port == 0:
+                raise ValueError(f"expected HOST or HOST:PORT, not {host!r}")
+        return hosts
+
+    @field_validator("band", mode="before")
+    @classmethod
+    def _read_bands(cls, value: Any) -> Any:
+        if not isinstance(value, dict):
+            value = dict(item.lower().partition("=")[::2] for item in _items(value))
+        return {kind: _read_band(kind, limits) for kind, limits in value.items()}
+
+    def changed(self, **changes: Any) -> Self:
+        """A validated copy. The environment is not read again."""
+        copy = self.model_copy()
+        for name, value in changes.items():
+            try:
+                self.__pydantic_validator__.validate_assignment(copy, name, value)
+            except ValidationError as error:
+                raise InputError(_explain(error)) from None
+        return copy
+
+    def endpoint(self, role: Role) -> tuple[str | None, SecretStr | None]:
+        """A role's address and key. The agent's key is never sent to another address."""
+        if role == "agent":
+            return self.base_url, self.api_key
+        url, key = getattr(self, f"{role}_base_url"), getattr(self, f"{role}_api_key")
+        if url in (None, self.base_url):
+            return self.base_url, key or self.api_key
+        return url, key
+
+    @property
+    def uses_web(self) -> bool:
+        return self.docs is None if self.web is None else self.web
+
+    @property
+    def observation_limit(self) -> int:
+        """Small for an embedded model, which on a CPU reads about 200 characters a second."""
+        return self.observation_chars or (1500 if self.model.startswith(LOCAL) else 8000)
+
+
+def flag(field: str) -> str:
+    """The command-line spelling of a field."""
+    return "--" + field.replace("_", "-")
+
+
+def _items(value: Any) -> list[str]:
+    parts = [value] if isinstance(value, str) else value
+    if not isinstance(parts, list | tuple):
+        raise ValueError("expected text or a list of texts")
+    return [item for part in parts for item in str(part).replace(",", " ").split()]
+
+
+def _read_band(kind: str, limits: Any) -> tuple[float, float]:
+    usage = "expected process=LO:HI or answer=LO:HI, such as answer=0.2:0.4"
+    try:
+        lower, upper = map(float, limits.split(":") if isinstance(limits, str) else limits)
+    except (TypeError, ValueError):
+        raise ValueError(usage) from None
+    if kind not in STEP_KINDS or not math.isfinite(lower + upper):
+        raise ValueError(usage)
+    if lower > upper:
+        raise ValueError(f"the {kind} band is reversed: write {kind}={upper:g}:{lower:g}")
+    return lower, upper
+
+
+def _explain(error: ValidationError) -> str:
+    first = error.errors()[0]
+    field = str(first["loc"][0]).lower().removeprefix("expseek_").removeprefix("openai_")
+    if field not in Settings.model_fields:
+        return f"there is no setting named {field!r}"
+    return f"{flag(field)} (EXPSEEK_{field.upper()}): {first['msg'].removeprefix('Value error, ')}"

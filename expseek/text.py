@@ -1,0 +1,37 @@
+"""Words and budgets of text, in any script."""
+
+import re
+import unicodedata
+
+# Thai, Lao, Myanmar, Khmer, kana, Han and Hangul: scripts that spaces do not split into words.
+UNSPACED = (
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff"
+    "\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\U00020000-\U0002fa1f"
+)
+_RUNS = re.compile(f"([{UNSPACED}]+)|([^\\W_{UNSPACED}]+)")
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def terms(text: str) -> list[str]:
+    """Case-folded words, in order. Unspaced scripts give overlapping pairs of characters."""
+    found: list[str] = []
+    for unspaced, word in _RUNS.findall(unicodedata.normalize("NFKC", text).casefold()):
+        if word:
+            found.append(word)
+        else:
+            found.extend(unspaced[i : i + 2] for i in range(max(1, len(unspaced) - 1)))
+    return found
+
+
+def clip(text: str, limit: int) -> str:
+    """At most `limit` characters, ending in an ellipsis if any were dropped."""
+    return text if len(text) <= limit else text[: max(0, limit - 1)] + "…"
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def storable(text: str) -> str:
+    """Without NULs and lone surrogates, which Postgres and UTF-8 refuse."""
+    return _UNSTORABLE.sub("", text)
