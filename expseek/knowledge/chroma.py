@@ -1,0 +1,82 @@
+"""The four Chroma collections in one folder. No other module imports chromadb."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import chromadb
+from chromadb.api.client import Client
+
+from expseek.errors import StoreError
+from expseek.knowledge.embedder import Matrix
+from expseek.knowledge.records import Entry, EntryKind
+from expseek.text import clip, one_line
+
+_NAMES: dict[EntryKind, str] = {
+    "process": "process_bank",
+    "answer": "answer_bank",
+    "experience": "experiences",
+    "skill": "skills",
+}
+
+
+class Collections:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        settings = chromadb.Settings(
+            is_persistent=True,
+            persist_directory=str(folder),
+            anonymized_telemetry=False,
+            chroma_api_impl="chromadb.api.rust.RustBindingsAPI",
+        )
+        with self._failures():
+            self._client = Client(settings=settings)
+            self._batch = self._client.get_max_batch_size()
+            self._collections = {
+                kind: self._client.get_or_create_collection(
+                    name, configuration={"hnsw": {"space": "cosine"}}, embedding_function=None
+                )
+                for kind, name in _NAMES.items()
+            }
+
+    def add(self, entries: Sequence[Entry], vectors: Matrix) -> None:
+        with self._failures():
+            for collection, rows in self._batches(entries):
+                collection.add(
+                    ids=[entries[row].id for row in rows],
+                    embeddings=vectors[rows],
+                    documents=[entries[row].text for row in rows],
+                )
+
+    def delete(self, entries: Sequence[Entry]) -> None:
+        with self._failures():
+            for collection, rows in self._batches(entries):
+                collection.delete(ids=[entries[row].id for row in rows])
+
+    def nearest(self, kind: EntryKind, vector: Matrix, limit: int) -> dict[str, float]:
+        """Cosines by id."""
+        with self._failures():
+            found = self._collections[kind].query(vector, n_results=limit, include=["distances"])
+        distances = found["distances"] or [[]]
+        return {id: 1 - far for id, far in zip(found["ids"][0], distances[0], strict=True)}
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _batches(self, entries: Sequence[Entry]) -> Iterator[tuple[chromadb.Collection, list[int]]]:
+        for kind, collection in self._collections.items():
+            rows = [row for row, entry in enumerate(entries) if entry.kind == kind]
+            for start in range(0, len(rows), self._batch):
+                yield collection, rows[start : start + self._batch]
+
+    @contextmanager
+    def _failures(self) -> Iterator[None]:
+        try:
+            yield
+        except (KeyboardInterrupt, SystemExit):
+            raise
+        except BaseException as error:  # Chroma's Rust panics do not derive from Exception.
+            raise StoreError(
+                f"cannot use the search index {self._folder} ({clip(one_line(str(error)), 160)}): "
+                "check the disk's free space and the folder's permissions"
+            ) from error

@@ -1,0 +1,136 @@
+"""The things that a knowledge base holds."""
+
+import hashlib
+import json
+from typing import Annotated, Literal, NamedTuple, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    StringConstraints,
+    model_validator,
+)
+
+from expseek.settings import StepKind
+from expseek.text import storable
+
+EntryKind = Literal["process", "answer", "experience", "skill"]
+ENTRY_KINDS: tuple[EntryKind, ...] = ("process", "answer", "experience", "skill")
+Method = Literal["default", "paper"]
+
+
+def digest(*parts: object) -> str:
+    """A short name for JSON values that is the same in every process."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+_Storable = BeforeValidator(lambda value: storable(value) if isinstance(value, str) else value)
+OptionalText = Annotated[str, StringConstraints(strip_whitespace=True), _Storable]
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1), _Storable]
+
+
+class _Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Source(_Frozen):
+    """The run, and the step of it, that an entry was learned from."""
+
+    run_id: Text
+    step: int | None = None
+
+
+class _Entry(_Frozen):
+    """Without an id, an entry takes one from its content. Edit with `model_copy` to keep it."""
+
+    id: OptionalText = ""
+    origin: Literal["starter", "imported", "learned", "user"] = "user"
+    sources: tuple[Source, ...] = ()
+
+    @model_validator(mode="after")
+    def _derive_id(self) -> Self:
+        if not self.id:
+            content = self.model_dump(exclude=set(_Entry.model_fields))
+            object.__setattr__(self, "id", digest(content))
+        return self
+
+
+class Triplet(_Entry):
+    """A past mistake at one kind of step, and the direction to take instead."""
+
+    kind: StepKind
+    topic: Text
+    behaviour: Text
+    mistake: Text
+    guidance: Text
+
+    @property
+    def text(self) -> str:
+        return (
+            f"{self.topic}\nBehaviour: {self.behaviour}\nMistake: {self.mistake}\n"
+            f"Guidance: {self.guidance}"
+        )
+
+
+class Experience(_Entry):
+    """What to do, and when."""
+
+    kind: Literal["experience"] = "experience"
+    condition: OptionalText = ""
+    action: Text
+
+    @property
+    def text(self) -> str:
+        return f"{self.condition}\n{self.action}".lstrip()
+
+
+class Skill(_Entry):
+    """A workflow in Markdown."""
+
+    kind: Literal["skill"] = "skill"
+    name: Text
+    description: Text
+    body: Text
+    version: str = Field(default="1", coerce_numbers_to_str=True)
+
+    @property
+    def text(self) -> str:
+        return f"{self.name}\n{self.description}\n\n{self.body}"
+
+
+Entry = Triplet | Experience | Skill
+
+
+class Calibration(_Frozen):
+    """The band fitted for one model and one kind of step."""
+
+    model: str
+    top_logprobs: int
+    kind: StepKind
+    signal: str
+    usable: bool
+    lower: float | None = None
+    upper: float | None = None
+    method: Method = "default"
+    report: dict[str, JsonValue] = {}
+
+    @property
+    def id(self) -> str:
+        return calibration_id(self.model, self.top_logprobs, self.kind, self.method)
+
+
+def calibration_id(model: str, top_logprobs: int, kind: StepKind, method: Method) -> str:
+    return digest("calibration", model, top_logprobs, kind, method)
+
+
+Record = Entry | Calibration
+
+
+class Match(NamedTuple):
+    """An entry, and its cosine with the text searched for."""
+
+    entry: Entry
+    score: float

@@ -1,0 +1,114 @@
+"""This process's Chroma collections, which follow the journal and answer for any revision."""
+
+import threading
+import weakref
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from expseek.errors import StoreError
+from expseek.knowledge.contents import Contents, starter_triplets
+from expseek.knowledge.database import store_errors
+from expseek.knowledge.embedder import Matrix
+from expseek.knowledge.journal import Journal
+from expseek.knowledge.records import Entry, EntryKind, Match, digest
+from expseek.knowledge.replica_folder import ReplicaFolder
+from expseek.knowledge.vectors import Vectors
+
+_ENTRIES_AT_ONCE = 2000
+
+
+class Replica:
+    """Holds the newest revision searched so far. Searches of older ones correct for the change."""
+
+    def __init__(self, store: Path, journal: Journal, vectors: Vectors) -> None:
+        self._store = store
+        self._journal = journal
+        self._vectors = vectors
+        self._lock = threading.Lock()
+        self._held: Contents | None = None
+        self._resources = ExitStack()
+        weakref.finalize(self, self._resources.close).atexit = False
+
+    def search(
+        self, wanted: Contents, text: str, kinds: Sequence[EntryKind], limit: int
+    ) -> list[Match]:
+        query = self._vectors.embed([text])[0]
+        with self._lock, store_errors(self._store / "chroma"):
+            try:
+                scores = self._scores(wanted, query, kinds, limit)
+            except StoreError:
+                if self._held is None:
+                    raise
+                self._held = None
+                self._folder.unseal()
+                scores = self._scores(wanted, query, kinds, limit)
+        best = sorted(scores, key=lambda id: (-scores[id], id))[:limit]
+        entries = wanted.get_many(best)
+        return [Match(entries[id], scores[id]) for id in best if id in entries]
+
+    def _scores(
+        self, wanted: Contents, query: Matrix, kinds: Sequence[EntryKind], limit: int
+    ) -> dict[str, float]:
+        held = self._reach(wanted)
+        newer = held.missing_from(wanted)
+        scores: dict[str, float] = {}
+        for kind in kinds:
+            hidden = {entry.id for entry in newer if entry.kind == kind}
+            if count := min(limit + len(hidden), held.count(kind)):
+                nearest = self._collections.nearest(kind, query, count)
+                scores |= {id: score for id, score in nearest.items() if id not in hidden}
+        if dropped := [entry for entry in wanted.missing_from(held) if entry.kind in kinds]:
+            cosines = self._embed(dropped) @ query
+            scores |= {e.id: float(cosine) for e, cosine in zip(dropped, cosines, strict=True)}
+        return scores
+
+    def _reach(self, wanted: Contents) -> Contents:
+        """Brings the collections to `wanted`, unless they are past it. Returns what they hold."""
+        held = self._held and self._contents(self._held.revision, self._held.token)
+        if held and held.revision >= wanted.revision:
+            return held
+        self._held = None
+        if not (held and self._folder.intact_seal()):
+            held = self._open()
+        if held and held.revision >= wanted.revision:
+            wanted = held
+        added = wanted.missing_from(held) if held else wanted.entries()
+        self._folder.unseal()
+        self._collections.delete(held.missing_from(wanted) if held else [])
+        for start in range(0, len(added), _ENTRIES_AT_ONCE):
+            batch = added[start : start + _ENTRIES_AT_ONCE]
+            self._collections.add(batch, self._embed(batch))
+        self._folder.seal(wanted.revision, wanted.token, _starters_digest())
+        self._held = wanted
+        return wanted
+
+    def _open(self) -> Contents | None:
+        """Claims a folder and returns what it holds, emptying one that cannot be trusted."""
+        from expseek.knowledge.chroma import Collections  # Takes a second to import.
+
+        self._resources.close()
+        self._folder = ReplicaFolder(self._store, self._vectors.identity)
+        self._resources.callback(self._folder.release)
+        seal = self._folder.intact_seal()
+        held = None
+        if seal and seal.starters == _starters_digest():
+            held = self._contents(seal.revision, seal.token)
+        if held is None:
+            self._folder.empty()
+        self._folder.unseal()
+        self._collections = Collections(self._folder.path)
+        self._resources.callback(self._collections.close)
+        return held
+
+    def _contents(self, number: int, token: str) -> Contents | None:
+        """None if the journal was replaced by one that does not have that revision."""
+        revision = self._journal.revision(number)
+        return Contents(self._journal, revision) if revision and revision.token == token else None
+
+    def _embed(self, entries: Sequence[Entry]) -> Matrix:
+        return self._vectors.embed([entry.text for entry in entries], save=True)
+
+
+def _starters_digest() -> str:
+    return digest([triplet.model_dump() for triplet in starter_triplets()])
