@@ -1,15 +1,16 @@
 """The four Chroma collections in one folder. No other module imports chromadb."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import chromadb
 from chromadb.api.client import Client
+from chromadb.config import Settings
 
-from expseek.errors import StoreError
 from expseek.knowledge.embedder import Matrix
 from expseek.knowledge.records import Entry, EntryKind
+from expseek.knowledge.replica_folder import ReplicaError
 from expseek.text import clip, one_line
 
 _NAMES: dict[EntryKind, str] = {
@@ -21,19 +22,23 @@ _NAMES: dict[EntryKind, str] = {
 
 
 class Collections:
-    def __init__(self, folder: Path) -> None:
+    """Open until `resources` closes."""
+
+    def __init__(self, folder: Path, resources: ExitStack) -> None:
         self._folder = folder
-        settings = chromadb.Settings(
+        settings = Settings(
+            _env_file=None,  # type: ignore[call-arg]
             is_persistent=True,
             persist_directory=str(folder),
             anonymized_telemetry=False,
             chroma_api_impl="chromadb.api.rust.RustBindingsAPI",
         )
         with self._failures():
-            self._client = Client(settings=settings)
-            self._batch = self._client.get_max_batch_size()
+            client = Client(settings=settings)
+            resources.callback(client.close)
+            self._batch = client.get_max_batch_size()
             self._collections = {
-                kind: self._client.get_or_create_collection(
+                kind: client.get_or_create_collection(
                     name, configuration={"hnsw": {"space": "cosine"}}, embedding_function=None
                 )
                 for kind, name in _NAMES.items()
@@ -60,8 +65,10 @@ class Collections:
         distances = found["distances"] or [[]]
         return {id: 1 - far for id, far in zip(found["ids"][0], distances[0], strict=True)}
 
-    def close(self) -> None:
-        self._client.close()
+    def load(self, probe: Matrix) -> None:
+        """Chroma loads an index, and touches its files, at the first query. This gets that done."""
+        for kind in self._collections:
+            self.nearest(kind, probe, 1)
 
     def _batches(self, entries: Sequence[Entry]) -> Iterator[tuple[chromadb.Collection, list[int]]]:
         for kind, collection in self._collections.items():
@@ -76,7 +83,7 @@ class Collections:
         except (KeyboardInterrupt, SystemExit):
             raise
         except BaseException as error:  # Chroma's Rust panics do not derive from Exception.
-            raise StoreError(
+            raise ReplicaError(
                 f"cannot use the search index {self._folder} ({clip(one_line(str(error)), 160)}): "
                 "check the disk's free space and the folder's permissions"
             ) from error

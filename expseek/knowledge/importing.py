@@ -88,7 +88,7 @@ def _bank(name: str, bank: Any) -> Iterator[Triplet]:
     if not isinstance(bank, dict):
         raise InputError(f"{name}: expected an object with a list of triplets for each topic")
     for topic, lessons in bank.items():
-        if topic == _TOPIC_LIST:
+        if topic == _TOPIC_LIST and _only_names(lessons):
             continue
         place = f"{name}, topic {clip(topic, 60)!r}"
         if not storable(topic).strip() or not isinstance(lessons, list):
@@ -103,6 +103,10 @@ def _bank(name: str, bank: Any) -> Iterator[Triplet]:
                 guidance=lesson.guidance,
                 origin="imported",
             )
+
+
+def _only_names(value: Any) -> bool:
+    return not value or (isinstance(value, list) and all(isinstance(v, str) for v in value))
 
 
 def _lesson(item: Any, place: str) -> _Lesson:

@@ -139,7 +139,7 @@ def _replace(
 ) -> Counter[str]:
     """Ends the id's current version and adds the record's. Returns how the counts change."""
     query = "SELECT position, kind, record FROM versions WHERE id = ? AND removed IS NULL"
-    position, old_kind, old = connection.execute(query, (id,)).fetchone() or (None, None, None)
+    position, old_kind, old = connection.execute(query, (id,)).fetchone() or (None, "", None)
     new = record.model_dump_json() if record else None
     change: Counter[str] = Counter()
     if old and new and json.loads(old) == json.loads(new):

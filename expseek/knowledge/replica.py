@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from expseek.errors import StoreError
 from expseek.knowledge.contents import Contents, starter_triplets
 from expseek.knowledge.database import store_errors
 from expseek.knowledge.embedder import Matrix
 from expseek.knowledge.journal import Journal
 from expseek.knowledge.records import Entry, EntryKind, Match, digest
-from expseek.knowledge.replica_folder import ReplicaFolder
+from expseek.knowledge.replica_folder import ReplicaError, ReplicaFolder
 from expseek.knowledge.vectors import Vectors
 
 _ENTRIES_AT_ONCE = 2000
@@ -37,9 +36,7 @@ class Replica:
         with self._lock, store_errors(self._store / "chroma"):
             try:
                 scores = self._scores(wanted, query, kinds, limit)
-            except StoreError:
-                if self._held is None:
-                    raise
+            except ReplicaError:
                 self._held = None
                 self._folder.unseal()
                 scores = self._scores(wanted, query, kinds, limit)
@@ -50,7 +47,7 @@ class Replica:
     def _scores(
         self, wanted: Contents, query: Matrix, kinds: Sequence[EntryKind], limit: int
     ) -> dict[str, float]:
-        held = self._reach(wanted)
+        held = self._reach(wanted, query)
         newer = held.missing_from(wanted)
         scores: dict[str, float] = {}
         for kind in kinds:
@@ -63,7 +60,7 @@ class Replica:
             scores |= {e.id: float(cosine) for e, cosine in zip(dropped, cosines, strict=True)}
         return scores
 
-    def _reach(self, wanted: Contents) -> Contents:
+    def _reach(self, wanted: Contents, probe: Matrix) -> Contents:
         """Brings the collections to `wanted`, unless they are past it. Returns what they hold."""
         held = self._held and self._contents(self._held.revision, self._held.token)
         if held and held.revision >= wanted.revision:
@@ -79,6 +76,7 @@ class Replica:
         for start in range(0, len(added), _ENTRIES_AT_ONCE):
             batch = added[start : start + _ENTRIES_AT_ONCE]
             self._collections.add(batch, self._embed(batch))
+        self._collections.load(probe)
         self._folder.seal(wanted.revision, wanted.token, _starters_digest())
         self._held = wanted
         return wanted
@@ -97,8 +95,7 @@ class Replica:
         if held is None:
             self._folder.empty()
         self._folder.unseal()
-        self._collections = Collections(self._folder.path)
-        self._resources.callback(self._collections.close)
+        self._collections = Collections(self._folder.path, self._resources)
         return held
 
     def _contents(self, number: int, token: str) -> Contents | None:

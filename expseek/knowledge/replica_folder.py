@@ -7,6 +7,12 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
+from expseek.errors import StoreError
+
+
+class ReplicaError(StoreError):
+    """Chroma failed in this folder. Rebuilding it may help."""
+
 
 class Seal(BaseModel):
     """What a finished write left in the folder."""

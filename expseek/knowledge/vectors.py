@@ -59,7 +59,7 @@ class Vectors:
         """Threads embed different texts side by side, and wait for each other on the same text."""
         with self._lock:
             mine = [key for key in wanted if key not in self._recent]
-            futures = {key: self._recent.pop(key, None) or Future() for key in wanted}
+            futures = {key: self._recent.pop(key, Future()) for key in wanted}
             self._recent.update(futures)
             while len(self._recent) > _REMEMBERED:
                 self._recent.popitem(last=False)

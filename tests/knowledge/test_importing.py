@@ -1,0 +1,88 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from expseek.errors import InputError
+from expseek.knowledge import Triplet, import_file
+
+SAMPLE = Path(__file__).with_name("bank.json")
+TEXT = SAMPLE.read_text("utf-8")
+
+
+def test_the_authors_banks_import_whole(hosted, shared_data):
+    file = shared_data / "banks" / "EXP-KB.json"
+    assert import_file(hosted, file) == (1, 64, 0)
+    snapshot, banks = hosted.snapshot(), json.loads(file.read_bytes())
+    for kind, name in (("process", "process_exp"), ("answer", "final_exp")):
+        expected = [
+            (topic, item["behavior"], item["mistake"], item["guidance"])
+            for topic, items in banks[name].items()
+            if topic != "label_pool"
+            for item in items
+        ]
+        found = [(t.topic, t.behaviour, t.mistake, t.guidance) for t in snapshot.entries(kind)]
+        assert found == expected
+    assert (len(snapshot.topics("process")), len(snapshot.topics("answer"))) == (35, 12)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_imports_however_it_was_saved(hosted, tmp_path, encoding):
+    file = tmp_path / "bank.json"
+    file.write_text(TEXT, encoding, newline="\r\n")
+    assert import_file(hosted, file) == (1, 4, 0)
+    assert hosted.snapshot().triplets("process", "语言不符", 9) == [
+        Triplet(
+            kind="process",
+            topic="语言不符",
+            behaviour="只用英文搜索。",
+            mistake="来源是中文的。",
+            guidance="改用中文关键词。",
+            origin="imported",
+        )
+    ]
+
+
+def test_importing_again_changes_nothing_not_even_an_edit(hosted):
+    import_file(hosted, SAMPLE)
+    assert import_file(hosted, SAMPLE) == (1, 0, 4)
+    edited = hosted.snapshot().entries("answer")[0].model_copy(update={"guidance": "Convert."})
+    hosted.commit("Edit", [edited])
+    assert import_file(hosted, SAMPLE) == (2, 0, 4)
+    assert hosted.snapshot().entries("answer") == [edited]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "not valid JSON"),
+        (TEXT[:-9], "not valid JSON.*line 1[67]"),
+        ("[" * 100_000, "not valid JSON"),
+        (TEXT.encode("gb18030"), "save it as UTF-8"),
+        ("[]", "process_exp and final_exp"),
+        ('{"final_exp": []}', "final_exp: expected an object"),
+        ('{"final_exp": {"Unit": "text"}}', "topic 'Unit': expected"),
+        ('{"final_exp": {" ": []}}', "topic ' ': expected"),
+        ('{"final_exp": {"Unit": [3]}}', "topic 'Unit', entry 1: expected an object"),
+        (TEXT.replace("final_exp", "finalexp"), "a bank named 'finalexp'"),
+        (TEXT.replace('"语言不符": ', '"Vague query": '), "'Vague query' appears twice"),
+        (TEXT.replace('"Add the year."', "null"), "'Vague query', entry 2: 'guidance'"),
+        (TEXT.replace("Check the unit.", " "), "final_exp, topic 'Wrong unit', entry 1"),
+        ('{"final_exp": {"label_pool": [{"behavior": "a"}]}}', "'label_pool', entry 1"),
+    ],
+    ids=lambda value: ascii(value[:20]),
+)
+def test_a_malformed_file_is_named_and_changes_nothing(knowledge, tmp_path, home, content, message):
+    file = tmp_path / "bank.json"
+    file.write_bytes(content if isinstance(content, bytes) else content.encode())
+    with pytest.raises(InputError, match=rf"bank\.json: .*{message}"):
+        import_file(knowledge, file)
+    assert not home.exists()
+
+
+def test_a_path_that_cannot_be_imported(knowledge, tmp_path):
+    with (tmp_path / "huge.json").open("wb") as file:
+        file.truncate(50_000_001)
+    for name, message in (("huge.json", "50 MB"), ("absent.json", "No such"), (".", "directory")):
+        with pytest.raises(InputError, match=message):
+            import_file(knowledge, name)
