@@ -1,0 +1,86 @@
+"""Finds the files that may be served, and notices when one changes."""
+
+import os
+import stat
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from expseek.text import storable
+
+KINDS = "Markdown, text, HTML, PDF or JSONL"
+JSONL = "application/jsonl"
+CONTENT_TYPES = {
+    **dict.fromkeys(("md", "markdown", "mdx", "txt", "text", "rst"), "text/plain"),
+    **dict.fromkeys(("html", "htm", "xhtml"), "text/html"),
+    **dict.fromkeys(("jsonl", "ndjson"), JSONL),
+    "pdf": "application/pdf",
+}
+
+
+@dataclass
+class Scan:
+    """Files by relative path, and those that are passed over, each with the cause."""
+
+    signatures: dict[str, str] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
+    other_kinds: list[str] = field(default_factory=list)
+    entries: int = 0
+
+
+def content_type(name: str) -> str:
+    return CONTENT_TYPES.get(name.rpartition(".")[2].lower(), "")
+
+
+def signature(path: str | Path) -> str | None:
+    """Differs after any write or change of permissions. None unless it is a regular file."""
+    try:
+        found = os.stat(path)  # noqa: PTH116 (a Path for each file would double a scan's time)
+    except OSError:
+        return None
+    if not stat.S_ISREG(found.st_mode):
+        return None
+    return f"{found.st_ino}:{found.st_size}:{found.st_mtime_ns}:{found.st_ctime_ns}"
+
+
+def scan(docs: Path, home: Path) -> Scan:
+    """Hidden entries and expseek's own home are not looked at."""
+    found = Scan()
+    if own := signature(docs):
+        found.signatures[docs.name] = own
+        return found
+    folders = [(str(docs), "")]
+    while folders:
+        folder, prefix = folders.pop()
+        try:
+            with os.scandir(folder) as listing:
+                entries = [entry for entry in listing if not entry.name.startswith(".")]
+        except OSError as error:
+            found.problems.append(f"{storable(prefix) or docs}: {error.strerror}")
+            continue
+        found.entries += len(entries)
+        for entry in entries:
+            if not entry.is_dir(follow_symlinks=False):
+                _add_file(found, entry, prefix + entry.name, docs)
+            elif entry.path != str(home):
+                folders.append((entry.path, f"{prefix}{entry.name}/"))
+    return found
+
+
+def _add_file(found: Scan, entry: os.DirEntry[str], name: str, docs: Path) -> None:
+    if not name.isascii() and storable(name) != name:
+        found.problems.append(f"{storable(name)}: its name is not UTF-8")
+    elif entry.is_symlink() and not _is_served(entry.path, docs):
+        found.problems.append(f"{name}: it links to a hidden file or out of the folder")
+    elif not content_type(name):
+        found.other_kinds.append(f"{name}: not a {KINDS} file")
+    elif current := signature(entry.path):
+        found.signatures[name] = current
+    else:
+        found.problems.append(f"{name}: not a regular file")
+
+
+def _is_served(link: str, docs: Path) -> bool:
+    target = Path(os.path.realpath(link))
+    return target.is_relative_to(docs) and not any(
+        part.startswith(".") for part in target.relative_to(docs).parts
+    )

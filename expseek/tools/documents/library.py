@@ -1,0 +1,147 @@
+"""The user's documents, on an index that follows the files and is shared between processes."""
+
+import hashlib
+import logging
+import sqlite3
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from filelock import FileLock
+
+from expseek.errors import StoreError
+from expseek.settings import Settings
+from expseek.tools.documents import files, index, lookup
+from expseek.tools.documents.reading import Document, read_file
+from expseek.tools.observation import Hit
+
+T = TypeVar("T")
+
+ALWAYS_SCANNED_ENTRIES = 200
+REST_PER_SCAN_TIME = 30
+_FILES_PER_COMMIT = 500
+_BUSY_SECONDS = 600
+_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT_VTAB)
+
+logger = logging.getLogger(__name__)
+
+
+class Report(NamedTuple):
+    files: int
+    documents: int
+    problems: list[str]
+
+
+class Library:
+    def __init__(self, docs: Path, home: Path) -> None:
+        self._docs, self._home = docs, home
+        digest = hashlib.sha256(bytes(docs)).hexdigest()[:16]
+        self._path = home / "indexes" / f"{digest}-{index.VERSION}.sqlite"
+        self._refreshing = threading.Lock()
+        self._scan = files.Scan()
+        self._next_scan = 0.0
+        self._warned: set[str] = set()
+
+    def search(self, query: str) -> list[Hit]:
+        found = self._read(lambda database: lookup.search(database, query))
+        if any(map(self._has_changed, {name for name, _ in found})):
+            found = self._read(lambda database: lookup.search(database, query), rescan=True)
+        return [hit for _, hit in found]
+
+    def find(self, *names: str) -> Document | None:
+        """The document that the first of these names fits. Raises InputError if several do."""
+        inside = f"{self._folder}/"
+        names = tuple(name.removeprefix(f"file://{inside}").removeprefix(inside) for name in names)
+        found = self._read(lambda database: lookup.find(database, names))
+        if not found or self._has_changed(found[0]):
+            found = self._read(lambda database: lookup.find(database, names), rescan=True)
+        return found[1] if found else None
+
+    def has_documents(self) -> bool:
+        def any_document(database: sqlite3.Connection) -> bool:
+            return bool(database.execute("SELECT 1 FROM documents LIMIT 1").fetchone())
+
+        return self._read(any_document) or self._read(any_document, rescan=True)
+
+    def report(self) -> Report:
+        def count(database: sqlite3.Connection) -> Report:
+            counts = database.execute("SELECT count(DISTINCT file), count(*) FROM documents")
+            indexed, documents = counts.fetchone()
+            problems = self._problems(database) + sorted(self._scan.other_kinds)
+            return Report(indexed, documents, problems)
+
+        return self._read(count, rescan=True)
+
+    @cached_property
+    def _folder(self) -> Path:
+        return self._docs.parent if self._docs.is_file() else self._docs
+
+    def _has_changed(self, name: str) -> bool:
+        return files.signature(self._folder / name) != self._scan.signatures.get(name)
+
+    def _read(self, query: Callable[[sqlite3.Connection], T], *, rescan: bool = False) -> T:
+        def attempt() -> T:
+            with self._refreshing:
+                if rescan or time.monotonic() >= self._next_scan or not self._path.exists():
+                    self._refresh()
+            with self._connect() as database:
+                database.execute("BEGIN")
+                return query(database)
+
+        try:
+            try:
+                return attempt()
+            except sqlite3.DatabaseError as error:
+                if error.sqlite_errorcode not in _DAMAGED:
+                    raise
+                self._path.unlink(missing_ok=True)  # The files hold everything that it did.
+                return attempt()
+        except (sqlite3.Error, OSError) as error:
+            raise StoreError(f"cannot use the index {self._path} ({error}): check --home") from None
+
+    def _connect(self) -> closing[sqlite3.Connection]:
+        return closing(sqlite3.connect(self._path, timeout=_BUSY_SECONDS, isolation_level=None))
+
+    def _refresh(self) -> None:
+        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with FileLock(self._path.with_suffix(".lock")), self._connect() as database:
+            database.executescript(f"PRAGMA foreign_keys = ON; {index.SCHEMA}")
+            started = time.monotonic()
+            scan = files.scan(self._docs, self._home)
+            indexed = set(database.execute("SELECT name, signature FROM files"))
+            changed = sorted({name for name, _ in indexed ^ set(scan.signatures.items())})
+            rest = REST_PER_SCAN_TIME * (time.monotonic() - started)
+            for start in range(0, len(changed), _FILES_PER_COMMIT):
+                self._update(database, changed[start : start + _FILES_PER_COMMIT], scan)
+            self._scan = scan
+            self._next_scan = time.monotonic() + rest * (scan.entries > ALWAYS_SCANNED_ENTRIES)
+            for problem in self._problems(database):
+                if problem not in self._warned:
+                    self._warned.add(problem)
+                    logger.warning("Skipped %s", problem)
+
+    def _update(self, database: sqlite3.Connection, names: list[str], scan: files.Scan) -> None:
+        with database:
+            database.execute("BEGIN IMMEDIATE")
+            update = index.Update(database)
+            for name in names:
+                update.remove(name)
+                if name in scan.signatures:
+                    update.add(name, scan.signatures[name], *read_file(self._folder / name, name))
+            update.finish()
+
+    def _problems(self, database: sqlite3.Connection) -> list[str]:
+        rows = database.execute("SELECT name, problem FROM files WHERE problem IS NOT NULL")
+        return sorted([*self._scan.problems, *(f"{name}: {problem}" for name, problem in rows)])
+
+
+_shared_library = lru_cache(maxsize=32)(Library)
+
+
+def library_for(settings: Settings) -> Library | None:
+    """The process's one library for these documents. Nothing is read until it is used."""
+    return _shared_library(settings.docs, settings.home) if settings.docs else None

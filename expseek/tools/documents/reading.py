@@ -1,0 +1,82 @@
+"""Reads one file into documents: one for a page, one for each record of a JSONL file."""
+
+import json
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from expseek.errors import InputError
+from expseek.tools.documents.files import JSONL, content_type
+from expseek.tools.pages import Page, decode, read_page, text_page, tidy_title
+
+MAX_FILE_MB = 500
+_NAMED_LINES = 5
+_TEXT_KEYS = ("text", "contents", "content", "body")
+_MARKDOWN_TITLE = re.compile(
+    r"---\n(?:.+\n){0,30}?title: *[\"']?(.+?)[\"']?\n|(?:.*\n){0,10}?# +(.+)|(.+)\n={3,}\n"
+)
+
+
+class Document(NamedTuple):
+    address: str
+    page: Page
+
+
+def read_file(path: Path, name: str) -> tuple[list[Document], str | None]:
+    """The documents in a file, and what kept any of it from being read."""
+    try:
+        if path.stat().st_size > MAX_FILE_MB * 10**6:
+            return [], f"it is larger than {MAX_FILE_MB} MB"
+        body = path.read_bytes()
+        if content_type(name) == JSONL:
+            return _read_records(decode(body), name)
+        page = read_page(body, content_type(name), name)
+    except OSError as error:
+        return [], error.strerror
+    except InputError as error:
+        return [], str(error)
+    if not page["title"] and (title := _MARKDOWN_TITLE.match(page["text"])):
+        page["title"] = tidy_title(title[title.lastindex or 0])
+    return [Document(name, page)], None
+
+
+def _read_records(text: str, name: str) -> tuple[list[Document], str | None]:
+    pages: dict[str, Page] = {}
+    bad_lines = []
+    for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
+        if not line.strip():
+            continue
+        if page := _read_record(line):
+            label = page["title"] or str(len(pages) + 1)
+            while label in pages:
+                label = f"{label}-{len(pages) + 1}"
+            pages[label] = page
+        else:
+            bad_lines.append(str(number))
+    documents = [Document(f"{name}#{label}", page) for label, page in pages.items()]
+    if not bad_lines:
+        return documents, None if documents else "unreadable: it is empty"
+    rest = f" and {len(bad_lines) - _NAMED_LINES} more" if len(bad_lines) > _NAMED_LINES else ""
+    lines = ", ".join(bad_lines[:_NAMED_LINES]) + rest
+    return documents, f'line {lines}: expected a JSON object with "text" on each line'
+
+
+def _read_record(line: str) -> Page | None:
+    try:
+        record = json.loads(
+            line.strip("\ufeff\x1a ,"), strict=False, parse_int=str, parse_float=str
+        )
+    except (ValueError, RecursionError):
+        return None
+    if not isinstance(record, dict):
+        return None
+    fields = {key.strip().casefold(): _as_text(value) for key, value in record.items()}
+    text = next(filter(None, map(fields.get, _TEXT_KEYS)), "")
+    page = text_page(text, fields.get("title", ""))
+    return page if page["text"] else None
+
+
+def _as_text(value: object) -> str:
+    """Some collections hold a text as the list of its sentences."""
+    parts = value if isinstance(value, list) else [value]
+    return " ".join(part for part in parts if isinstance(part, str))

@@ -1,0 +1,135 @@
+"""The main text, tables, margins and links of an HTML page."""
+
+import re
+from collections import defaultdict
+from contextlib import suppress
+from urllib.parse import urldefrag, urljoin, urlsplit
+
+import trafilatura
+from lxml import etree, html
+
+from expseek.errors import InputError
+from expseek.text import clip, one_line
+from expseek.tools.pages import Page, tidy, tidy_title
+
+_LABEL_CHARS = 80
+_LONGEST_URL = 300
+_LONGEST_DATA_CELL = 1000
+_LONGEST_NOTICE = 300
+_LONGEST_PLACEHOLDER = 80
+_MOST_MARGINS = 2000
+_PLACEHOLDER = re.compile(r"loading|javascript|please wait|加载", re.I)
+_UNREADABLE_FILE = re.compile(r"\.(?:jpe?g|png|gif|svg|webp|ico|css|js|zip|gz|exe|mp[34])$", re.I)
+_TABLE_RULE = re.compile(r"^[|\- ]+\n", re.M)
+_SPACES = re.compile(r"[\x00-\x20\ufffe\uffff]+")  # With the characters that lxml will not store.
+_NOT_WORDS = re.compile(r"[\W_]+")
+_HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
+_BLOCKS = (*_HEADINGS, "p", "div", "li", "dt", "dd", "tr", "br", "pre", "address", "footer")
+
+
+def read_html(source: str, address: str) -> Page:
+    parser = html.HTMLParser(encoding="utf-8", remove_comments=True, huge_tree=True)
+    try:
+        tree = html.document_fromstring(tidy(source).encode(), parser)
+    except etree.ParserError:
+        raise InputError("unreadable: the page has no text") from None
+    title = tidy_title(tree.findtext(".//title") or tree.xpath("string(//h1)"))
+    has_scripts = tree.find(".//script") is not None
+    _remove_unseen(tree)
+    links = _links(tree, address)
+    _unwrap_lines(tree)
+    _flatten_cells(tree)
+    main = trafilatura.extract(tree, fast=True, favor_recall=True) or ""
+    text = tidy(_TABLE_RULE.sub("", main))
+    margins = _margins(tree, text)
+    if not text:
+        text, margins = "\n".join(margins), []
+    if has_scripts and len(text) < _LONGEST_PLACEHOLDER and _PLACEHOLDER.search(text):
+        text = ""
+    if not text and not links:
+        cause = "it needs JavaScript" if has_scripts else "the page has no text"
+        raise InputError(f"unreadable: {cause}")
+    return Page(title=title, text=text, margins=margins, links=links)
+
+
+def _text(element: html.HtmlElement) -> str:
+    return one_line(tidy(element.text_content()))
+
+
+def _remove_unseen(tree: html.HtmlElement) -> None:
+    for element in tree.xpath(
+        "//title | //style | //template | //svg | //script[not(@type='application/ld+json')]"
+        f" | //noscript[string-length(normalize-space()) < {_LONGEST_NOTICE}]"
+    ):
+        element.drop_tree()
+
+
+def _links(tree: html.HtmlElement, address: str) -> dict[str, str]:
+    """Every link, since menus are how an agent gets from a home page to the page it needs."""
+    base = _absolute(address, tree.xpath("string(//base/@href)")) or address
+    anchors: defaultdict[str, dict[str, html.HtmlElement]] = defaultdict(dict)
+    for anchor in tree.xpath("//a[@href] | //area[@href] | //frame[@src]"):
+        url = _absolute(base, anchor.get("href") or anchor.get("src") or "")
+        label = _text(anchor) or one_line(anchor.xpath("string(@title | @name | .//@alt)"))
+        if label and url and url != address:
+            anchors[label].setdefault(url, anchor)
+    links: dict[str, str] = {}
+    for label, targets in anchors.items():
+        for url, anchor in targets.items():
+            # "Download" or "more" is told from its namesakes by the row that holds it.
+            rows = anchor.xpath("ancestor::*[self::tr or self::li][1]") if len(targets) > 1 else []
+            told = one_line(" ".join(rows[0].itertext())) if rows else label
+            links.setdefault(url, clip(tidy(told), _LABEL_CHARS))
+    return links
+
+
+def _absolute(base: str, href: str) -> str | None:
+    with suppress(ValueError):
+        url = urldefrag(urljoin(base, one_line(href))).url.replace(" ", "%20")
+        parts = urlsplit(url)
+        is_page = parts.scheme in ("http", "https", "") and not _UNREADABLE_FILE.search(parts.path)
+        if is_page and len(url) <= _LONGEST_URL:
+            return url
+    return None
+
+
+def _unwrap_lines(tree: html.HtmlElement) -> None:
+    """Line ends in the source mean nothing outside `pre`."""
+    preformatted = {element for pre in tree.iter("pre") for element in pre.iter()}
+    for element in tree.iter(etree.Element):
+        if element not in preformatted:
+            element.text = element.text and _SPACES.sub(" ", element.text)
+        if element.getparent() not in preformatted:
+            element.tail = element.tail and _SPACES.sub(" ", element.tail)
+
+
+def _flatten_cells(tree: html.HtmlElement) -> None:
+    """Trafilatura loses lists inside table cells, so cells of data become plain text."""
+    for cell in tree.xpath("(//td | //th)[* and not(.//table)]"):
+        if len(cell.text_content()) <= _LONGEST_DATA_CELL:
+            cell.text = _SPACES.sub(" ", "; ".join(_lines(cell)))
+            del cell[:]
+
+
+def _lines(root: html.HtmlElement) -> list[str]:
+    parts = []
+    for event, element in etree.iterwalk(root, events=("start", "end")):
+        parts.append("\n" if element.tag in _BLOCKS else " " if element.tag in ("td", "th") else "")
+        if event == "start":
+            parts.append(element.text or "")
+        elif element is not root:
+            parts.append(element.tail or "")
+    return [one_line(line) for line in tidy("".join(parts)).splitlines() if line.strip()]
+
+
+def _margins(tree: html.HtmlElement, main: str) -> list[str]:
+    """What extraction left out, other than menus: a footer may hold the only phone number."""
+    etree.strip_elements(tree, "script", "select", "button", with_tail=False)
+    known = {_letters(line) for line in [*main.splitlines(), *map(_text, tree.iter("a"))]}
+    left_out = [line for line in dict.fromkeys(_lines(tree)) if _letters(line) not in known]
+    main_letters = _letters(main)
+    return [line for line in left_out[-_MOST_MARGINS:] if _letters(line) not in main_letters]
+
+
+def _letters(text: str) -> str:
+    return _NOT_WORDS.sub("", text)

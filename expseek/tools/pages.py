@@ -1,0 +1,104 @@
+"""Turns the bytes of an HTML, PDF, JSON or text file into a page."""
+
+import json
+import re
+import threading
+import unicodedata
+from contextlib import closing
+from typing import TypedDict
+
+from expseek.errors import InputError
+from expseek.text import clip, one_line, storable
+
+MAX_PDF_PAGES = 3000
+_TITLE_CHARS = 120
+_PDFIUM = threading.Lock()  # The library is not thread-safe, even across documents.
+_UNTYPED = ("", "application/octet-stream", "binary/octet-stream")
+_TEXTUAL = re.compile(r"^text/|json|xml|yaml|javascript")
+_HTML_START = re.compile(r"\s*<(?:!doctype html|html|head|body)\b", re.I)
+_JSON_ESCAPES = re.compile(r"\\[\\/]|(?:\\u[0-9a-fA-F]{4})+")
+_INVISIBLE = re.compile("[\x01-\x08\x0e-\x1f\x7f\xad\u200b\ufeff\ufffe]")
+_INNER_SPACES = re.compile(r"(?<=\S)[^\S\n]{2,}|\xa0")
+
+
+class Page(TypedDict):
+    """`margins` are the lines outside the main text; `links` maps addresses to their labels."""
+
+    title: str
+    text: str
+    margins: list[str]
+    links: dict[str, str]
+
+
+def text_page(text: str, title: str = "") -> Page:
+    return Page(title=tidy_title(title), text=tidy(text), margins=[], links={})
+
+
+def tidy(text: str) -> str:
+    """With one kind of line end, and without invisible characters or runs of space."""
+    text = unicodedata.normalize("NFC", _INVISIBLE.sub("", storable(text)))
+    text = "\n".join(line.rstrip() for line in text.splitlines())
+    return re.sub(r"\n{3,}", "\n\n", _INNER_SPACES.sub(" ", text)).strip()
+
+
+def tidy_title(title: str) -> str:
+    return clip(one_line(tidy(title)), _TITLE_CHARS)
+
+
+def decode(body: bytes, content_type: str = "") -> str:
+    from w3lib.encoding import html_to_unicode
+
+    return html_to_unicode(content_type, body)[1]
+
+
+def media_type(content_type: str) -> str:
+    return content_type.partition(";")[0].strip().lower()
+
+
+def may_be_pdf(content_type: str) -> bool:
+    return media_type(content_type) in _UNTYPED or "pdf" in media_type(content_type)
+
+
+def read_page(body: bytes, content_type: str, address: str) -> Page:
+    """Raises InputError, with the cause, if there is nothing to read."""
+    kind = media_type(content_type)
+    if body[:1024].lstrip().startswith(b"%PDF-") or "pdf" in kind:
+        return _read_pdf(body)
+    if kind not in _UNTYPED and not _TEXTUAL.search(kind):
+        raise InputError(f"unreadable: it is {kind}, not HTML, PDF or text")
+    text = decode(body, content_type)
+    if text.count("\x00", 0, 2000) > 1:
+        raise InputError("unreadable: it is binary data, or text that needs saving as UTF-8")
+    if not text.strip():
+        raise InputError("unreadable: it is empty")
+    if "html" in kind or (kind in _UNTYPED and _HTML_START.match(text)):
+        from expseek.tools.html_pages import read_html
+
+        return read_html(text, address)
+    if "json" in kind:
+        text = _JSON_ESCAPES.sub(_unescape, text)
+    return text_page(text)
+
+
+def _unescape(escape: re.Match[str]) -> str:
+    return escape[0] if escape[0] == "\\\\" else str(json.loads(f'"{escape[0]}"'))
+
+
+def _read_pdf(body: bytes) -> Page:
+    with _PDFIUM:
+        import pypdfium2
+
+        try:
+            with closing(pypdfium2.PdfDocument(body)) as pdf:
+                if len(pdf) > MAX_PDF_PAGES:
+                    raise InputError(f"refused: the PDF has more than {MAX_PDF_PAGES} pages")
+                texts = []
+                for sheet in pdf:
+                    with closing(sheet):
+                        texts.append(sheet.get_textpage().get_text_range())
+        except pypdfium2.PdfiumError:
+            raise InputError("unreadable: the PDF is damaged or needs a password") from None
+    page = text_page("\n\n".join(texts))
+    if not page["text"]:
+        raise InputError("unreadable: the PDF has no text, so it may be a scan")
+    return page

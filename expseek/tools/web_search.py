@@ -1,0 +1,123 @@
+"""Asks Tavily or SearXNG, with bounded retries."""
+
+import re
+
+import httpx
+from pydantic import BaseModel
+from tenacity import (
+    Retrying,
+    retry_if_exception_type,
+    stop_after_attempt,
+    stop_before_delay,
+    wait_exponential,
+)
+
+from expseek.errors import InputError, ServiceError
+from expseek.settings import Settings
+from expseek.text import one_line
+from expseek.tools.observation import Hit
+from expseek.tools.pages import tidy, tidy_title
+
+MAX_QUERY_CHARS = 400
+MAX_RESULTS = 8
+ATTEMPTS = 3
+ATTEMPT_SECONDS = 8.0
+FIRST_WAIT_SECONDS = 0.5
+_OPERATOR = re.compile(
+    r'(?<!\S)-?(?:site|filetype|ext|intitle|inurl|intext|before|after|lang):(?:"[^"]*"|\S+)'
+    r"|(?<!\S)-[^\W\d]\S*",
+    re.I,
+)
+
+
+class _PassingFault(ServiceError):
+    """Worth another attempt."""
+
+
+class _Result(BaseModel):
+    url: str | None = None
+    title: str | None = None
+    content: str | None = None
+
+
+class _Reply(BaseModel):
+    results: list[_Result]
+    unresponsive_engines: list[object] = []
+
+
+def shorten(query: str) -> str:
+    """Within Tavily's limit. Words are dropped from the end, and operators are kept."""
+    if len(query) <= MAX_QUERY_CHARS:
+        return query
+    operators = ""
+    for operator in sorted(_OPERATOR.findall(query), key=lambda found: ":" not in found):
+        if len(operators) + len(operator) < MAX_QUERY_CHARS * 3 // 4:
+            operators += f" {operator}"
+    words, room = one_line(_OPERATOR.sub("", query)) or query, MAX_QUERY_CHARS - len(operators)
+    last_space = words.rfind(" ", room // 2, room + 1) if len(words) > room else -1
+    return words[: last_space if last_space > 0 else room] + operators
+
+
+def search_web(query: str, settings: Settings) -> list[Hit]:
+    """Raises ServiceError for an outage, and InputError for a query that the service rejects."""
+    retrying = Retrying(
+        retry=retry_if_exception_type(_PassingFault),
+        stop=stop_after_attempt(ATTEMPTS) | stop_before_delay(ATTEMPT_SECONDS),
+        wait=wait_exponential(multiplier=FIRST_WAIT_SECONDS),
+        reraise=True,
+    )
+    reply = retrying(
+        _ask_searxng if settings.searxng_url else _ask_tavily, shorten(query), settings
+    )
+    hits = [
+        Hit(
+            source=one_line(tidy(result.url)),
+            title=tidy_title(result.title or ""),
+            text=tidy(result.content or ""),
+        )
+        for result in reply.results
+        if result.url
+    ]
+    return hits[:MAX_RESULTS]
+
+
+def _ask_tavily(query: str, settings: Settings) -> _Reply:
+    from tavily import TavilyClient, errors
+
+    key = settings.tavily_api_key.get_secret_value() if settings.tavily_api_key else None
+    # The service's own words are left out of the messages: they may repeat the key.
+    try:
+        with TavilyClient(key, api_base_url=settings.tavily_url) as client:
+            reply = client.search(query, max_results=MAX_RESULTS, timeout=ATTEMPT_SECONDS)
+        return _Reply.model_validate(reply)
+    except errors.BadRequestError:
+        raise InputError("the search service rejected this query") from None
+    except (errors.InvalidAPIKeyError, UnicodeEncodeError):
+        raise ServiceError("Tavily refused the key: set a valid TAVILY_API_KEY") from None
+    except errors.ForbiddenError:
+        raise ServiceError("Tavily refused the search: check the plan of TAVILY_API_KEY") from None
+    except errors.UsageLimitExceededError:
+        raise _PassingFault("Tavily is rate-limited: wait, or check TAVILY_API_KEY") from None
+    except (errors.TimeoutError, OSError, ValueError, TypeError, AttributeError):
+        # The last two are how the client fails on a reply of the wrong shape.
+        raise _PassingFault("Tavily is down: check the network and --tavily-url") from None
+
+
+def _ask_searxng(query: str, settings: Settings) -> _Reply:
+    try:
+        response = httpx.get(
+            f"{str(settings.searxng_url).removesuffix('/search')}/search",
+            params={"q": query, "format": "json"},
+            timeout=ATTEMPT_SECONDS,
+            follow_redirects=True,
+        )
+        if response.status_code == httpx.codes.FORBIDDEN:
+            raise ServiceError("SearXNG refused: add json to search.formats at --searxng-url")
+        if response.status_code == httpx.codes.TOO_MANY_REQUESTS:
+            raise _PassingFault("SearXNG is rate-limited: wait, or check --searxng-url")
+        reply = _Reply.model_validate(response.raise_for_status().json())
+    except (httpx.HTTPError, ValueError):
+        raise _PassingFault("SearXNG is down: check the network and --searxng-url") from None
+    if reply.unresponsive_engines and not reply.results:
+        raise _PassingFault("SearXNG's engines did not answer: check the server at --searxng-url")
+    return reply
