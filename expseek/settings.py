@@ -22,6 +22,12 @@ LOCAL = "local:"
 DEFAULT_MODEL = "local:Qwen/Qwen3-4B-GGUF"
 DEFAULT_EMBEDDER = "local:Xenova/all-MiniLM-L6-v2"
 
+MOST_STEPS = 1000
+# What one run may set, from Studio too, and what its trace records.
+RUN_OPTIONS = (
+    "trigger", "band", "guide_steps", "guidance", "method", "seed", "max_steps", "temperature",
+)  # fmt: skip
+
 Role = Literal["agent", "guide", "judge", "embedding"]
 StepKind = Literal["process", "answer"]
 STEP_KINDS: tuple[StepKind, ...] = ("process", "answer")
@@ -98,7 +104,11 @@ class Settings(BaseSettings):
     embedding_api_key: SecretStr | None = _option(None, "The key of the embedder's endpoint.")
 
     temperature: float | None = _option(
-        None, "The agent's sampling temperature.", ge=0, le=2, allow_inf_nan=False
+        None,
+        "The agent's temperature. Default: 0.2; 1 for the paper's method.",
+        ge=0,
+        le=2,
+        allow_inf_nan=False,
     )
     top_logprobs: int = _option(
         20, "Alternatives per token to measure entropy from; 0 asks for none.", ge=0, le=200
@@ -148,7 +158,9 @@ class Settings(BaseSettings):
     seed: int | None = _option(
         None, "Seeds the gate's draws and the model's sampling.", ge=0, lt=2**63
     )
-    max_steps: int = _option(30, "The most steps in a run, the answer included.", ge=1, le=1000)
+    max_steps: int = _option(
+        30, "The most steps in a run, the answer included.", ge=1, le=MOST_STEPS
+    )
     workers: int = _option(8, "Queries, pages or rollouts handled at once.", ge=1, le=512)
 
     home: Annotated[Path, AfterValidator(_folder)] = Field(
@@ -203,6 +215,11 @@ class Settings(BaseSettings):
     @property
     def uses_web(self) -> bool:
         return self.docs is None if self.web is None else self.web
+
+    @property
+    def sampling_temperature(self) -> float:
+        default = 1.0 if self.method == "paper" else 0.2
+        return default if self.temperature is None else self.temperature
 
     @property
     def observation_limit(self) -> int:

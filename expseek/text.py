@@ -28,6 +28,11 @@ def clip(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: max(0, limit - 1)] + "…"
 
 
+def estimate_tokens(text: str) -> int:
+    """A little high for English prose, and about right for Chinese and for code."""
+    return len(text.encode(errors="ignore")) // 3 + 4
+
+
 def one_line(text: str) -> str:
     return " ".join(text.split())
 

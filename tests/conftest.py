@@ -1,16 +1,18 @@
 import os
+import uuid
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 from hypothesis import settings as hypothesis_settings
 
+from expseek.cli import main
 from tests.support.loopback import Loopback
+from tests.support.runs import REPOSITORY, Outcome
+from tests.support.scripted import Script, advice
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
 
-REPOSITORY = Path(__file__).resolve().parents[1]
 OUTSIDE_VARIABLES = ("EXPSEEK_", "OPENAI_", "TAVILY_", "LANGSMITH_", "LANGCHAIN_")
 
 
@@ -38,3 +40,33 @@ def serve():
     """Start loopback servers that stop with the test."""
     with ExitStack() as stack:
         yield lambda respond: stack.enter_context(Loopback(respond))
+
+
+@pytest.fixture
+def scripted(serve, monkeypatch):
+    """Serve scripted models, and point the environment at them and at the example documents."""
+
+    def start(agent, guide=None, **others):
+        script = Script(agent=agent, guide=guide or [advice()], **others)
+        script.server = serve(script)
+        # The path is unique because ports are reused, and what a server refuses is remembered.
+        script.url = f"{script.server.url}/{uuid.uuid4().hex}/v1"
+        monkeypatch.setenv("OPENAI_BASE_URL", script.url)
+        monkeypatch.setenv("EXPSEEK_MODEL", "agent")
+        monkeypatch.setenv("EXPSEEK_GUIDE_MODEL", "guide")
+        monkeypatch.setenv("EXPSEEK_DOCS", str(REPOSITORY / "examples" / "docs"))
+        return script
+
+    return start
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command line in this process."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        code = main([str(argument) for argument in arguments])
+        return Outcome(code, *capsys.readouterr())
+
+    return run

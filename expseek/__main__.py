@@ -1,0 +1,5 @@
+import sys
+
+from expseek.cli import main
+
+sys.exit(main())

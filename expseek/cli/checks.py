@@ -1,0 +1,84 @@
+"""The checks behind expseek doctor. Each really uses the part that it checks."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Literal, NamedTuple
+
+from langchain_core.messages import HumanMessage
+
+from expseek.errors import ExpseekError
+from expseek.guidance.bands import choose_bands
+from expseek.models.model import Model, Reply, Request
+from expseek.nodes.agent import Agent, assemble
+from expseek.settings import STEP_KINDS, Settings
+from expseek.tools import check_tools
+
+
+class Check(NamedTuple):
+    name: str
+    status: Literal["ok", "warning", "failed"]
+    detail: str
+
+
+def run_checks(settings: Settings) -> Iterator[Check]:
+    agent = assemble(settings)
+    yield _attempt("store", agent.knowledge.check)
+    yield _attempt("traces", partial(_traces, agent))
+    try:
+        reply = _greet(agent.models.agent, settings.top_logprobs)
+        yield Check("model", "ok", _describe(agent.models.agent))
+        yield from _entropy(agent, reply)
+    except ExpseekError as error:
+        yield Check("model", "failed", str(error))
+    for name, model in (("guide", agent.models.guide), ("judge", agent.models.judge)):
+        if model is not agent.models.agent:
+            yield _attempt(f"{name} model", partial(_helper, model))
+    for name, ok, detail in check_tools(settings):
+        yield Check(name, "ok" if ok else "failed", detail)
+
+
+def _attempt(name: str, check: Callable[[], str]) -> Check:
+    try:
+        return Check(name, "ok", check())
+    except ExpseekError as error:
+        return Check(name, "failed", str(error))
+
+
+def _traces(agent: Agent) -> str:
+    agent.traces.check()
+    return f"saved in {agent.traces.folder}"
+
+
+def _greet(model: Model, top_logprobs: int = 0) -> Reply:
+    greeting = [HumanMessage("Greet me in one short sentence.")]
+    return model.reply(Request(greeting, max_tokens=16, top_logprobs=top_logprobs))
+
+
+def _helper(model: Model) -> str:
+    _greet(model)
+    return _describe(model)
+
+
+def _describe(model: Model) -> str:
+    constrained = ", held to the step format by a grammar" * bool(model.connection.grammar_field)
+    return f"{model.name} answers{constrained}"
+
+
+def _entropy(agent: Agent, reply: Reply) -> Iterator[Check]:
+    if reply["entropies"] is None:
+        yield Check(
+            "logprobs",
+            "warning",
+            "none, so only plain signs of trouble bring guidance. For entropy, choose a --model "
+            "and server that return top_logprobs, such as vLLM, llama.cpp or a local: model",
+        )
+        return
+    yield Check("logprobs", "ok", f"entropy from the top {reply['top_logprobs']}")
+    knowledge, name = agent.knowledge.snapshot(), agent.models.agent.name
+    bands = choose_bands(agent.settings, name, reply["top_logprobs"], knowledge, agent.traces)
+    for kind in STEP_KINDS:
+        if band := bands.get(kind):
+            found = "{lower:.3f}:{upper:.3f} on {signal} entropy ({origin})".format(**band)
+            yield Check(f"{kind} band", "ok", found)
+        else:
+            yield Check(f"{kind} band", "warning", "none yet, so plain signs of trouble decide")

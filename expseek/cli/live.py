@@ -1,0 +1,77 @@
+"""Shows a run on standard error as it happens."""
+
+from contextlib import ExitStack
+from typing import Any, Self
+
+from rich.text import Text
+
+from expseek.cli.output import console, printable
+from expseek.protocol.transcript import call_text
+from expseek.records import Step
+from expseek.settings import Settings
+from expseek.text import clip, one_line
+from expseek.traces import TraceStore
+
+Line = tuple[str, str, str]
+"""A label, its text and its style."""
+
+
+class LiveRun(ExitStack):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__()
+        self._traces = TraceStore(settings.home / "traces")
+        self._console = console(stderr=True)
+        self._shown: set[tuple[int, Line]] = set()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def show(self, state: dict[str, Any]) -> None:
+        for step in state.get("steps", [])[-1:]:
+            if not self._shown:  # Not sooner, or it would fight the download's progress bar.
+                self.enter_context(self._console.status("working"))
+            for line in _lines(step):
+                if (step["index"], line) not in self._shown:
+                    self._shown.add((step["index"], line))
+                    self._print(*line)
+        if state.get("answer"):
+            self._console.print()
+
+    def show_closing(self, state: dict[str, Any]) -> None:
+        self._console.print()
+        for citation in state["citations"]:
+            self._print("source", f"{citation['source']}: “{citation['quote']}”", "")
+        if state["stop_reason"] != "answer":
+            self._print("stopped", state["stop_reason"], "yellow")
+        usage = state["usage"]
+        cost = "{model_calls} model calls, {input_tokens} tokens in, {output_tokens} out"
+        self._print("cost", cost.format(**usage), "dim")
+        trace = f"  trace     {self._traces.path(state['run_id'])}"
+        self._console.print(trace, style="dim", soft_wrap=True)
+
+    def _print(self, label: str, text: str, style: str) -> None:
+        body = Text(printable(one_line(text)), style)
+        if not label:
+            self._console.print(body)
+            return
+        for number, row in enumerate(body.wrap(self._console, self._console.width - 12)):
+            self._console.print(Text(f"  {'' if number else label:<10}", "dim") + row)
+
+
+def _lines(step: Step) -> list[Line]:
+    entropy = "unknown" if step["entropy"] is None else f"{step['entropy']:.3f}"
+    lines = [("", f"Step {step['index'] + 1} ({step['kind']}), entropy {entropy}", "bold")]
+    lines.append(("thought", clip(step["thought"], 600), "italic"))
+    lines += [("call", clip(call_text(call), 600), "cyan") for call in step["tool_calls"]]
+    lines.append(("answer", clip(step["answer"] or "", 600), "green"))
+    result = clip(one_line(step["observation"] or ""), 200)
+    lines.append(("result", result, "" if step["status"] == "ok" else "red"))
+    if gate := step["gate"]:
+        verdict = "fired" if gate["fired"] else "calm"
+        odds = f"p={gate['probability']:.2f}"
+        lines.append(("gate", f"{verdict}, {odds}; {gate['reason']}", "yellow" * gate["fired"]))
+    if guidance := step["guidance"]:
+        lines.append(("topics", "; ".join(guidance["topics"]), "magenta"))
+        lines.append(("guidance", guidance["text"], "bold magenta"))
+    lines += [("note", note, "red") for note in step["notes"]]
+    return [line for line in lines if line[1]]

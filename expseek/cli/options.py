@@ -1,0 +1,61 @@
+"""Turns the fields of Settings into command-line options."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, Literal, get_args, get_origin
+
+import click
+
+from expseek.settings import Settings, flag
+
+Command = Callable[..., int | None]
+
+_REPEATABLE = ("band", "allow_host")
+_METAVARS = {"docs": "PATH", "home": "DIR", "band": "KIND=LO:HI", "allow_host": "HOST"}
+# A key on a command line shows in the process list, so keys come from the environment only.
+_FIELDS = [name for name in Settings.model_fields if not name.endswith("api_key")]
+
+
+def with_settings(*shown: str) -> Callable[[Command], Command]:
+    """Accept every setting and --json, and pass them on as `settings` and `as_json`.
+
+    --help lists the `shown` settings, or all.
+    """
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def run(**values: Any) -> int | None:
+            given = {name: values.pop(name) for name in _FIELDS}
+            given = {name: value for name, value in given.items() if value not in (None, ())}
+            return command(settings=Settings(**given), **values)
+
+        click.option(
+            "--json",
+            "as_json",
+            is_flag=True,
+            envvar="EXPSEEK_JSON",
+            help="Print one JSON document.",
+        )(run)
+        for name in reversed(_FIELDS):
+            _option(name, hidden=bool(shown) and name not in shown)(run)
+        return run
+
+    return decorate
+
+
+def _option(name: str, *, hidden: bool) -> Callable[[Command], Command]:
+    field = Settings.model_fields[name]
+    types = {field.annotation, *get_args(field.annotation)}
+    text = field.description or ""
+    if isinstance(field.default, str | int | float) and bool not in types:
+        text += f" Default: {field.default}."
+    common: dict[str, Any] = {"help": text, "hidden": hidden}
+    if bool in types:
+        return click.option(f"{flag(name)}/{flag(f'no_{name}')}", default=None, **common)
+    if get_origin(field.annotation) is Literal:
+        choice = click.Choice(get_args(field.annotation), case_sensitive=False)
+        return click.option(flag(name), type=choice, **common)
+    metavar = "N" if types & {int, float} else "URL" if name.endswith("url") else "NAME"
+    return click.option(
+        flag(name), multiple=name in _REPEATABLE, metavar=_METAVARS.get(name, metavar), **common
+    )

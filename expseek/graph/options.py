@@ -1,0 +1,33 @@
+"""The options that one run may set, in Studio or as `context=`."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, create_model
+
+from expseek.settings import RUN_OPTIONS, Settings
+
+
+class _Options(BaseModel):
+    model_config = ConfigDict(extra="ignore")
+
+
+def _optional(name: str) -> Any:
+    description = Settings.model_fields[name].description
+    annotation: Any = Settings.model_fields[name].annotation
+    return (str if name == "band" else annotation) | None, Field(None, description=description)
+
+
+_fields: dict[str, Any] = {name: _optional(name) for name in RUN_OPTIONS}
+RunOptions = create_model(
+    "RunOptions",
+    __base__=_Options,
+    __doc__="Overrides for one run. Addresses, models and paths cannot be set by a client.",
+    **_fields,
+)
+
+
+def with_options(settings: Settings, context: object) -> Settings:
+    """A subgraph is handed its host's context, which is none of our business."""
+    if not isinstance(context, RunOptions):
+        return settings
+    return settings.changed(**context.model_dump(exclude_none=True))

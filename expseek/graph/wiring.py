@@ -1,0 +1,54 @@
+"""The graph."""
+
+from typing import Any
+
+from langchain_core.language_models import LanguageModelLike
+from langgraph.graph import END, START, StateGraph
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.types import Checkpointer
+
+from expseek.graph.options import RunOptions
+from expseek.graph.running import runnable
+from expseek.nodes import entropy_gate
+from expseek.nodes.act import act
+from expseek.nodes.agent import Agent, Tools, assemble
+from expseek.nodes.answer_refine import answer_refine
+from expseek.nodes.finish import finish
+from expseek.nodes.guide import guide
+from expseek.nodes.observe import observe
+from expseek.nodes.prepare import prepare
+from expseek.settings import MOST_STEPS, Settings
+from expseek.state import Input, Output, State
+
+Graph = CompiledStateGraph[State, Any, Any, Output]
+
+
+def create_graph(
+    *,
+    model: LanguageModelLike | None = None,
+    guide_model: LanguageModelLike | None = None,
+    tools: Tools | None = None,
+    settings: Settings | None = None,
+    checkpointer: Checkpointer = None,
+) -> Graph:
+    """The guided research agent. It starts no model and writes nothing until it is invoked.
+
+    `model` and `guide_model` are any LangChain chat models, and `tools` replaces search and
+    visit. Whatever is left out comes from `settings`, or from the environment.
+    """
+    return wire(assemble(settings or Settings(), model, guide_model, tools), checkpointer)
+
+
+def wire(agent: Agent, checkpointer: Checkpointer = None) -> Graph:
+    graph = StateGraph(State, RunOptions, input_schema=Input, output_schema=Output)
+    for node in (prepare, act, observe, guide, answer_refine, finish):
+        graph.add_node(node.__name__, runnable(node, agent))
+    graph.add_edge(START, "prepare")
+    graph.add_edge("prepare", "act")
+    graph.add_conditional_edges("act", entropy_gate.after_act)
+    graph.add_conditional_edges("observe", entropy_gate.after_observe)
+    graph.add_edge("guide", "act")
+    graph.add_conditional_edges("answer_refine", entropy_gate.after_refine)
+    graph.add_edge("finish", END)
+    compiled = graph.compile(checkpointer, name="expseek")
+    return compiled.with_config(recursion_limit=3 * MOST_STEPS + 10)

@@ -1,0 +1,62 @@
+"""The form of a guide's reply: its grammar, and how it is read."""
+
+import re
+
+from expseek.protocol.grammar import TEXT_RULES
+from expseek.text import clip
+
+_GUIDANCE_CHARS = 1500
+_THINKING = re.compile(r"\A.*</think>|<think>.*", re.S)
+_TOPICS = re.compile(r"<topics>(.*?)(?:</topics>|(?=<guidance>)|\Z)", re.S | re.I)
+_GUIDANCE = re.compile(r"<guidance>(.*?)(?:</guidance>|\Z)", re.S | re.I)
+_AGENT_ACTION = re.compile(r"<(tool_call|answer)>", re.I)
+_LAST_SENTENCE_END = re.compile(r".*[.!?。！？]", re.S)
+
+VERDICT_GRAMMAR = 'root ::= "YES" | "NO"'
+
+
+def grammar(*, topics: int = 0, picks: int = 0, guidance: bool = True) -> str:
+    parts, rules = [], TEXT_RULES
+    if picks:
+        parts.append('"<topics>" ' + ' ", " '.join(["topic"] * picks) + ' "</topics>"')
+        rules += "topic ::= " + " | ".join(f'"{number}"' for number in range(1, topics + 1))
+    if guidance:
+        parts.append('"<guidance>" line "</guidance>"')
+    return "root ::= " + r' "\n" '.join(parts) + rules
+
+
+def read_topics(
+    reply: str, offered: list[str], *, bare: bool = False
+) -> tuple[list[str], list[str]]:
+    """The known topics named, by number or in words, and the unknown ones.
+
+    `bare` says that nothing but topics was asked for, so the tags may be missing.
+    """
+    reply = _THINKING.sub("", reply)
+    found = _TOPICS.search(reply)
+    listing = found[1] if found else reply if bare else ""
+    for number, name in sorted(enumerate(offered, 1), key=lambda pair: -len(pair[1])):
+        if not name.isdigit():
+            listing = re.sub(re.escape(name), f" {number} ", listing, flags=re.I)
+    by_number = {str(number): name for number, name in enumerate(offered, 1)}
+    named = re.findall(r"\d+", listing) or re.findall(r"[^\s,;][^,;\n]*", listing)
+    known = dict.fromkeys(by_number[item] for item in named if item in by_number)
+    return list(known), [clip(item, 60) for item in named if item not in by_number]
+
+
+def read_guidance(reply: str, *, cut: bool) -> str:
+    """Empty when the guide gave none, or took a step as if it were the agent."""
+    reply = _THINKING.sub("", reply)
+    found = _GUIDANCE.search(reply)
+    text = found[1] if found else _TOPICS.sub("", reply).strip().strip("`")
+    if not found and _AGENT_ACTION.search(text):
+        return ""
+    if cut and "</guidance>" not in reply:
+        whole = _LAST_SENTENCE_END.match(text)
+        text = whole[0] if whole else ""
+    return "" if text.strip() == "your advice" else clip(text.strip(), _GUIDANCE_CHARS)
+
+
+def read_verdict(reply: str) -> bool | None:
+    verdict = re.search(r"\b(yes|no)\b", _THINKING.sub("", reply), re.I)
+    return verdict[1].lower() == "yes" if verdict else None

@@ -1,0 +1,52 @@
+"""Plain signs that a run is going wrong. They need no logprobs and no model."""
+
+from expseek.guidance.evidence import is_supported
+from expseek.protocol.transcript import call_text
+from expseek.records import Run, Step, StopReason
+from expseek.text import one_line
+
+_MOST_DOUBTED_ANSWERS = 2
+_STUCK_AFTER = 3
+_TOOL_SIGNS = {
+    "empty": "the tool result was empty",
+    "error": "the tool call failed",
+    "outage": "the tool's service failed",
+    "unreadable": "the reply did not follow the step format",
+}
+
+
+def sign_of_trouble(run: Run, steps: list[Step]) -> str | None:
+    *earlier, step = steps
+    if step["answer"] is not None:
+        doubted = sum(past["kind"] == "answer" and bool(past["guidance"]) for past in earlier)
+        if doubted >= _MOST_DOUBTED_ANSWERS or is_supported(step["answer"], run, earlier):
+            return None
+        return "the answer is unsupported by anything read"
+    if step["tool_calls"] and any(_action(past) == _action(step) for past in earlier):
+        return "the action repeated an earlier one"
+    return _TOOL_SIGNS.get(step["status"] or "ok")
+
+
+def stuck(steps: list[Step]) -> StopReason | None:
+    """Why more tool steps are pointless, if they are."""
+    recent = steps[-_STUCK_AFTER:]
+    if sum(step["status"] == "unreadable" for step in recent) == _STUCK_AFTER:
+        return "unreadable"
+    if steps and steps[-1]["tool_calls"]:
+        latest = steps[-1]
+        alike = [step for step in steps if step["observation"] == latest["observation"]]
+        if sum(_action(step) == _action(latest) for step in alike) >= _STUCK_AFTER:
+            return "repeated_action"
+    return None
+
+
+def _action(step: Step) -> list[str]:
+    """Blind to letter case, spacing, argument order, and one value against a list of one."""
+    actions = []
+    for call in step["tool_calls"]:
+        arguments = {
+            name: value[0] if isinstance(value, list) and len(value) == 1 else value
+            for name, value in sorted(call["arguments"].items())
+        }
+        actions.append(one_line(call_text({**call, "arguments": arguments})).casefold())
+    return sorted(actions)

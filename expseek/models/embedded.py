@@ -1,0 +1,53 @@
+"""Runs llama.cpp inside this process, on loopback and behind a random key."""
+
+import secrets
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+
+import xllamacpp
+from pydantic import SecretStr
+
+from expseek.errors import InputError
+from expseek.models.weights import gguf_file
+
+_SILENT = -1
+
+
+@dataclass(frozen=True)
+class EmbeddedServer:
+    url: str
+    key: SecretStr
+    server: xllamacpp.Server
+
+
+_running: dict[tuple[Path, int], EmbeddedServer] = {}
+_lock = threading.Lock()
+
+
+def embedded_server(name: str, context_tokens: int, option: str) -> EmbeddedServer:
+    """One server for each model, however many roles and graphs use it."""
+    with _lock:
+        file = gguf_file(name, option)
+        if (file, context_tokens) not in _running:
+            _running[file, context_tokens] = _start(file, context_tokens, option)
+        return _running[file, context_tokens]
+
+
+def _start(file: Path, context_tokens: int, option: str) -> EmbeddedServer:
+    key = secrets.token_urlsafe()
+    params = xllamacpp.CommonParams()
+    params.model.path = str(file)
+    params.hostnames = ["127.0.0.1"]
+    params.api_keys = [key]
+    params.n_ctx = context_tokens
+    params.cache_ram_mib = 2048
+    params.enable_reasoning = 0
+    params.default_template_kwargs = {"enable_thinking": "false"}
+    params.ui = params.endpoint_slots = params.warmup = params.fit_params = False
+    params.verbosity = _SILENT
+    try:
+        server = xllamacpp.Server(params)
+    except RuntimeError as error:
+        raise InputError(f"{option}: llama.cpp could not load {file}") from error
+    return EmbeddedServer(f"{server.listening_address}/v1", SecretStr(key), server)

@@ -1,0 +1,112 @@
+"""Connects a role (agent, guide or judge) to its OpenAI-compatible endpoint."""
+
+import json
+from functools import cache
+from typing import Any
+
+import openai
+import orjson
+from langchain_core.messages import BaseMessage
+from langchain_core.outputs import ChatResult
+from langchain_openai.chat_models.base import BaseChatOpenAI
+from pydantic import SecretStr
+
+from expseek.errors import InputError
+from expseek.models.failures import BadReplyError
+from expseek.models.model import Connection
+from expseek.settings import LOCAL, Role, Settings
+
+_EMBEDDED_CONTEXT = 8192
+_EMBEDDED_TIMEOUT = 3600
+_PROBE_TIMEOUT = 2
+_OPENAI = "https://api.openai.com/v1"
+_GRAMMAR_FIELDS = {
+    "llamacpp": ("grammar",),
+    "vllm": ("structured_outputs", "grammar"),
+    "sglang": ("ebnf",),
+}
+
+
+class _Endpoint(BaseChatOpenAI):
+    """Skips the SDK's typed objects, which take 25 times as long to build for logprobs."""
+
+    def _generate(
+        self,
+        messages: list[BaseMessage],
+        stop: list[str] | None = None,
+        run_manager: Any = None,
+        **kwargs: Any,
+    ) -> ChatResult:
+        payload = self._get_request_payload(messages, stop=stop, **kwargs)
+        body = self.client.with_raw_response.create(**payload).content
+        try:
+            return self._create_chat_result(_read_json(body))
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise BadReplyError(body.decode(errors="replace")) from error
+
+
+def _read_json(body: bytes) -> dict[str, Any]:
+    try:
+        completion: dict[str, Any] = orjson.loads(body)
+    except orjson.JSONDecodeError:  # Python servers write NaN and -Infinity.
+        completion = json.loads(body.decode(errors="replace"))
+    if not completion.get("choices"):
+        raise ValueError("no choices")
+    return completion
+
+
+def connect(settings: Settings, role: Role, name: str) -> Connection:
+    prefix = "--" if name == settings.model else f"--{role}-"
+    named = settings.model_fields_set & {"model", "guide_model", "judge_model", "embedding_model"}
+    if settings.base_url and not named:
+        raise InputError("--base-url (OPENAI_BASE_URL) is set: name one of its models with --model")
+    if name.startswith(LOCAL):
+        from expseek.models.embedded import embedded_server
+
+        context = settings.context_tokens or _EMBEDDED_CONTEXT
+        server = embedded_server(name.removeprefix(LOCAL), context, f"{prefix}model")
+        return _connection(name, server.url, server.key, _EMBEDDED_TIMEOUT, prefix, prefix)
+    url, key = settings.endpoint(role)
+    address_prefix = "--" if url == settings.base_url else f"--{role}-"
+    if url is None and key is None:
+        raise InputError(
+            f"{prefix}model {name} needs an endpoint: set --base-url or OPENAI_API_KEY, "
+            f"or run it here with {prefix}model local:{name}"
+        )
+    return _connection(name, url or _OPENAI, key, settings.timeout, prefix, address_prefix)
+
+
+@cache
+def _connection(
+    name: str, url: str, key: SecretStr | None, timeout: float, prefix: str, address_prefix: str
+) -> Connection:
+    """Cached, so that what a server refuses is learned once in a process."""
+    chat = _Endpoint(
+        model=name,
+        base_url=url,
+        api_key=key or SecretStr("none"),
+        max_retries=0,
+        use_responses_api=False,
+        disable_streaming=True,
+    )
+    card = {} if url == _OPENAI else _model_card(chat, name)
+    return Connection(
+        chat,
+        speaks_openai=True,
+        timeout=timeout,
+        grammar_field=_GRAMMAR_FIELDS.get(str(card.get("owned_by"))),
+        context_tokens=card.get("max_model_len") or (card.get("meta") or {}).get("n_ctx"),
+        model_option=f"{prefix}model",
+        address_prefix=address_prefix,
+        key=key,
+    )
+
+
+def _model_card(chat: _Endpoint, name: str) -> dict[str, Any]:
+    """What the server says of itself. Many say nothing, which only costs us the grammar."""
+    try:
+        listing = chat.root_client.models.with_raw_response.list(timeout=_PROBE_TIMEOUT)
+        cards = orjson.loads(listing.content)["data"]
+        return dict(next((card for card in cards if card["id"] == name), cards[0]))
+    except (openai.APIError, ValueError, LookupError, TypeError):
+        return {}

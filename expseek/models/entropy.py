@@ -1,0 +1,58 @@
+"""Token entropy from the logprobs of a chat completion, and the signals made from it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+SIGNALS = ("mean", "peaks", "window", "thought")
+
+_PEAKS = 10
+_WINDOW = 32
+_PLACEHOLDER = -9000.0  # Servers write -9999 for "no such alternative".
+_LEAST_MEASURED_SHARE = 0.1
+
+
+def token_entropies(tokens: Sequence[dict[str, Any]]) -> list[float] | None:
+    """Nats for each token, over its listed alternatives and one bucket for all others.
+
+    None when (nearly) no token has real alternatives: such servers report certainty by default.
+    """
+    rows = [[top.get("logprob") for top in token.get("top_logprobs") or ()] for token in tokens]
+    logprobs = np.full((len(rows), max(map(len, rows), default=0)), np.nan)
+    for line, row in zip(logprobs, rows, strict=True):
+        line[: len(row)] = row
+    listed = np.isfinite(logprobs) & (logprobs > _PLACEHOLDER)
+    measured = int((listed & (logprobs < 0)).any(axis=1).sum())
+    if not rows or measured < max(min(2, len(rows)), _LEAST_MEASURED_SHARE * len(rows)):
+        return None
+    shares = np.exp(np.minimum(logprobs, 0), where=listed, out=np.zeros_like(logprobs))
+    covered = shares.sum(axis=1, keepdims=True)
+    shares = np.hstack([shares / np.maximum(covered, 1), np.maximum(1 - covered, 0)])
+    logs = np.log(shares, where=shares > 0, out=np.zeros_like(shares))
+    entropies: list[float] = np.abs((shares * logs).sum(axis=1)).round(6).tolist()
+    return entropies
+
+
+def signals(tokens: Sequence[str], entropies: Sequence[float] | None) -> dict[str, float]:
+    """One number for each of SIGNALS; none when the entropy is unknown."""
+    if not entropies:
+        return {}
+    values = np.asarray(entropies, dtype=float)
+    width = min(_WINDOW, len(values))
+    thought = values[_in_thought(tokens)]
+    return {
+        "mean": float(values.mean()),
+        "peaks": float(np.sort(values)[-_PEAKS:].mean()),
+        "window": float(np.convolve(values, np.ones(width) / width, "valid").max()),
+        "thought": float((thought if thought.size else values).mean()),
+    }
+
+
+def _in_thought(tokens: Sequence[str]) -> np.ndarray:
+    text = "".join(tokens)
+    ends = np.cumsum([len(token) for token in tokens])
+    opening = text.find("<thought>")
+    return (ends > (opening + len("<thought>") if opening >= 0 else 0)) & (
+        ends <= text.find("</thought>")
+    )

@@ -1,0 +1,48 @@
+"""The three roles, each filled from the settings or by a caller's own chat model."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from langchain_core.language_models import LanguageModelLike
+from langchain_openai.chat_models.base import BaseChatOpenAI
+
+from expseek.models.endpoint import connect
+from expseek.models.model import Connection, Model
+from expseek.settings import Role, Settings
+
+
+@dataclass(frozen=True)
+class Models:
+    agent: Model
+    guide: Model
+    judge: Model
+
+
+def open_models(
+    settings: Settings,
+    model: LanguageModelLike | None = None,
+    guide_model: LanguageModelLike | None = None,
+) -> Models:
+    def from_settings(role: Role, name: str) -> Model:
+        return Model(name, partial(connect, settings, role, name))
+
+    def helper(role: Role, name: str | None) -> Model:
+        shares_endpoint = settings.endpoint(role) == settings.endpoint("agent")
+        if shares_endpoint and name in (None, agent.name):
+            return agent
+        return from_settings(role, name or agent.name)
+
+    agent = from_settings("agent", settings.model) if model is None else _callers(model)
+    guide = helper("guide", settings.guide_model) if guide_model is None else _callers(guide_model)
+    return Models(agent, guide, helper("judge", settings.judge_model))
+
+
+def _callers(chat: LanguageModelLike) -> Model:
+    inner: Any = chat
+    while wrapped := getattr(inner, "bound", None) or getattr(inner, "runnable", None):
+        inner = wrapped  # What .bind(), .with_retry() and .with_fallbacks() wrap.
+    speaks_openai = isinstance(inner, BaseChatOpenAI) and not inner._use_responses_api({})
+    name = getattr(inner, "model_name", None) or getattr(inner, "model", None)
+    connection = Connection(chat, speaks_openai, key=getattr(inner, "openai_api_key", None))
+    return Model(name if isinstance(name, str) else type(inner).__name__, lambda: connection)

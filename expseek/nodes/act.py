@@ -1,0 +1,165 @@
+"""Takes one step: one model call, read as a tool call or an answer, with its entropy."""
+
+from dataclasses import replace
+from functools import partial
+from itertools import count
+
+from langchain_core.messages import AIMessage, BaseMessage
+
+from expseek.errors import ContextFullError, ServiceError
+from expseek.guidance.bands import choose_bands
+from expseek.guidance.gate import step_random
+from expseek.guidance.trouble import stuck
+from expseek.models.entropy import signals
+from expseek.models.model import Reply, Request
+from expseek.nodes.agent import Agent
+from expseek.nodes.entropy_gate import decide
+from expseek.prompts import render
+from expseek.protocol.grammar import Allowed, step_grammar
+from expseek.protocol.parser import Parsed, parse_step
+from expseek.protocol.transcript import conversation
+from expseek.records import Run, Step, StopReason, latest_answer, new_step
+from expseek.state import State, Update
+from expseek.text import clip, estimate_tokens
+
+_DEFAULT_CONTEXT = 32_768
+_NODES_IN_A_STEP_AND_A_LAST_ONE = 5  # act, observe, guide; then act and finish.
+
+
+def act(state: State, agent: Agent) -> Update:
+    run, steps = state["run"], state["steps"]
+    ending = stuck(steps) or _out_of_steps(state, agent)
+    try:
+        reply, trimmed, ending = _reply_within_context(agent, run, steps, ending)
+    except ServiceError as error:
+        full = isinstance(error, ContextFullError)
+        if latest_answer(steps) is None and not (full and steps):
+            raise
+        return {"stop_reason": "context" if full else "model_error", "error": str(error)}
+
+    step = _read_step(reply, steps, last=ending is not None)
+    step["trimmed"] = trimmed
+    update: Update = {
+        "steps": [step],
+        "tokens": {"tokens": reply["tokens"], "token_entropies": reply["entropies"]},
+    }
+    bands = state["bands"]
+    # A band belongs to one k, which is known once the server has given logprobs.
+    if step["entropy"] is not None and all(past["entropy"] is None for past in steps):
+        knowledge = agent.knowledge.snapshot(run["revision"])
+        bands = update["bands"] = choose_bands(
+            agent.settings, run["model"], step["top_logprobs"], knowledge, agent.earlier_runs
+        )
+    if ending:
+        decide(agent, run, [*steps, step], bands, last=True)
+        return {**update, "stop_reason": ending}
+    if step["kind"] == "answer":
+        decide(agent, run, [*steps, step], bands)
+    elif step["tool_calls"]:
+        update["messages"] = [_message(state["run_id"], step)]
+    return update
+
+
+def _out_of_steps(state: State, agent: Agent) -> StopReason | None:
+    """A host's recursion limit is a step budget too."""
+    last = len(state["steps"]) + 1 >= agent.settings.max_steps
+    return (
+        "max_steps" if last or state["remaining_steps"] < _NODES_IN_A_STEP_AND_A_LAST_ONE else None
+    )
+
+
+def _reply_within_context(
+    agent: Agent, run: Run, steps: list[Step], ending: StopReason | None
+) -> tuple[Reply, int, StopReason | None]:
+    """Drops the older half of the history until it fits, then part of the last observation."""
+    settings, model = agent.settings, agent.models.agent
+    window = settings.context_tokens or model.connection.context_tokens or _DEFAULT_CONTEXT
+    reply_tokens = min(settings.max_tokens, window // 4)
+    trimmed = steps[-1]["trimmed"] if steps else 0
+    droppable = len(run["earlier_turns"]) + max(0, len(steps) - 1)
+    while True:
+        closing = render("last_step") if ending else ""
+        messages = conversation(agent.system, run, steps, trimmed=trimmed, closing=closing)
+        observation = (steps[-1]["observation"] if steps else None) or ""
+        can_shrink = trimmed < droppable or len(observation) > 200
+        if not can_shrink or _size(messages) + reply_tokens <= window:
+            try:
+                request = _request(agent, run, steps, messages, ending)
+                return model.reply(replace(request, max_tokens=reply_tokens)), trimmed, ending
+            except ContextFullError:
+                if not can_shrink:
+                    raise
+        if trimmed < droppable:
+            trimmed += (droppable - trimmed + 1) // 2
+        else:
+            ending = "context"
+            shorter = clip(observation, len(observation) // 2)
+            steps = [*steps[:-1], {**steps[-1], "observation": shorter}]
+
+
+def _size(messages: list[BaseMessage]) -> int:
+    return sum(estimate_tokens(message.text) for message in messages)
+
+
+def _request(
+    agent: Agent,
+    run: Run,
+    steps: list[Step],
+    messages: list[BaseMessage],
+    ending: StopReason | None,
+) -> Request:
+    settings = agent.settings
+    allowed: Allowed = "either" if steps else "call"
+    if ending or not agent.tools.tools_by_name:
+        allowed = "answer"
+    seed = step_random(run, len(steps), "act").getrandbits(31)
+    return Request(
+        messages,
+        settings.max_tokens,
+        temperature=settings.sampling_temperature,
+        top_p=0.95 if settings.sampling_temperature else None,
+        seed=None if settings.seed is None else seed,
+        top_logprobs=settings.top_logprobs,
+        grammar=partial(step_grammar, agent.tool_schemas, allowed),
+    )
+
+
+def _read_step(reply: Reply, steps: list[Step], *, last: bool) -> Step:
+    parsed = parse_step(reply["text"], cut=reply["cut"], native_calls=reply["native_calls"])
+    if parsed.prose and _is_answer(parsed.thought, steps, last=last):
+        parsed = Parsed(answer=parsed.thought)
+    measured = signals(reply["tokens"], reply["entropies"])
+    step = new_step(
+        len(steps),
+        text=reply["text"],
+        thought=parsed.thought,
+        tool_calls=parsed.calls,
+        answer=parsed.answer,
+        entropy=measured.get("mean"),
+        signals=measured,
+        top_logprobs=reply["top_logprobs"],
+    )
+    if parsed.problem:
+        step["status"] = "unreadable"
+        step["observation"] = render("unreadable", problem=parsed.problem)
+    return step
+
+
+def _is_answer(prose: str, steps: list[Step], *, last: bool) -> bool:
+    """Untagged text is the answer from a model that calls tools natively, or that was told."""
+    previous = steps[-1] if steps else None
+    reminded = previous is not None and previous["status"] == "unreadable"
+    ours = [render("last_step"), render("answer_again"), render("unreadable", problem="")]
+    if any(reminder[:24] in prose for reminder in ours):
+        return False
+    native = any(step["tool_calls"] and '"name"' not in step["text"] for step in steps)
+    return last or reminded or native
+
+
+def _message(run_id: str, step: Step) -> AIMessage:
+    ids = (f"call_{run_id[-8:]}_{step['index']}_{number}" for number in count())
+    calls = [
+        {"name": call["name"], "args": call["arguments"], "id": next(ids)}
+        for call in step["tool_calls"]
+    ]
+    return AIMessage(step["thought"], tool_calls=calls)

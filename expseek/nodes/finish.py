@@ -1,0 +1,21 @@
+"""Ends a run with its best answer as a plain message."""
+
+from langchain_core.messages import AIMessage
+
+from expseek.guidance.evidence import cite
+from expseek.nodes.agent import Agent
+from expseek.records import latest_answer
+from expseek.state import State, Update
+
+
+def finish(state: State, agent: Agent) -> Update:
+    run, steps = state["run"], state["steps"]
+    answer = latest_answer(steps) or ""
+    stop_reason = state["stop_reason"] or "answer"
+    agent.traces.index(state["run_id"], run["model"], steps)
+    return {
+        "answer": answer,
+        "stop_reason": stop_reason,
+        "citations": cite(answer, run, steps),
+        "messages": [AIMessage(answer or f"No answer was reached (stopped by: {stop_reason}).")],
+    }

@@ -1,0 +1,110 @@
+"""Writes a run as chat messages. Each prompt is a prefix of the next, so servers can cache it."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
+
+from expseek.prompts import as_text, render
+from expseek.records import Run, Step, ToolCall
+from expseek.text import clip, one_line
+
+_UNREADABLE_CHARS = 600
+
+
+def system_prompt(tools: Sequence[dict[str, Any]]) -> str:
+    """`tools` are function schemas."""
+    if not tools:
+        return render("agent_without_tools")
+    takes_query = [tool for tool in tools if "query" in tool["parameters"].get("properties", {})]
+    example = render("agent_example", tool=takes_query[0]["name"]) if takes_query else ""
+    return render("agent", tools="\n".join(map(_describe, tools)), example=example).strip()
+
+
+def _describe(tool: dict[str, Any]) -> str:
+    """Plain text arguments go by name alone; the others show their schema."""
+    schema = tool["parameters"]
+    arguments = []
+    for name, details in schema.get("properties", {}).items():
+        details = {key: value for key, value in details.items() if key not in ("title", "default")}
+        plain = details.get("anyOf", [details])[0] == {"type": "string"} and len(details) == 1
+        arguments.append(name if plain else f"{name}: {json.dumps(details, ensure_ascii=False)}")
+    return f"- {tool['name']}({', '.join(arguments)}): {one_line(tool.get('description', ''))}"
+
+
+def call_text(call: ToolCall) -> str:
+    return json.dumps(call, ensure_ascii=False)
+
+
+def step_text(step: Step) -> str:
+    if step["answer"] is not None:
+        action = f"<answer>{as_text(step['answer'])}</answer>"
+    elif step["tool_calls"]:
+        calls = (as_text(call_text(call)) for call in step["tool_calls"])
+        action = "\n".join(f"<tool_call>{call}</tool_call>" for call in calls)
+    else:
+        return as_text(clip(step["text"].strip(), _UNREADABLE_CHARS)) or "(no reply)"
+    return f"<thought>{as_text(step['thought'])}</thought>\n{action}"
+
+
+def response_text(step: Step) -> str:
+    """What the agent hears after a step: its observation, then any guidance."""
+    parts = []
+    if step["status"] == "unreadable":
+        parts.append(step["observation"] or "")
+    elif step["observation"] is not None:
+        parts.append(f"<tool_response>\n{as_text(step['observation'])}\n</tool_response>")
+    if guidance := step["guidance"]:
+        parts.append(f"<guidance>{as_text(guidance['text'])}</guidance>")
+        if step["kind"] == "answer":
+            parts.append(render("answer_again"))
+    return "\n".join(parts)
+
+
+def conversation(
+    system: str, run: Run, steps: Sequence[Step], *, trimmed: int = 0, closing: str = ""
+) -> list[BaseMessage]:
+    """Leaves out the `trimmed` oldest turns and steps, and ends with `closing` from the user."""
+    turns = run["earlier_turns"]
+    messages: list[BaseMessage] = [SystemMessage(f"{system}\n\n{run['instructions']}".strip())]
+    for turn in turns[trimmed:]:
+        messages.append(HumanMessage(as_text(turn["question"])))
+        messages.append(AIMessage(f"<answer>{as_text(turn['answer'])}</answer>"))
+    dropped = max(0, trimmed - len(turns))
+    heard = as_text(run["question"])
+    if dropped:
+        heard += f"\n\n(Your first {dropped} steps are left out for lack of room.)"
+    for step in steps[dropped:]:
+        messages += [HumanMessage(heard), AIMessage(step_text(step))]
+        heard = response_text(step)
+    return [*messages, HumanMessage(f"{heard}\n\n{closing}".strip())]
+
+
+def digest(question: str, steps: Sequence[Step], limit: int) -> str:
+    """The run as plain text of about `limit` characters; the latest steps get the most room."""
+    head = f"Question: {clip(question, limit // 4)}"
+    room = limit - len(head)
+    parts: list[str] = []
+    for step in reversed(steps):
+        share = room if step is steps[0] else room * 2 // 3
+        if share < 120:
+            parts.append(f"(Steps 1 to {step['index'] + 1} are left out.)")
+            break
+        parts.append(describe_step(step, share))
+        room -= len(parts[-1])
+    return as_text("\n\n".join([head, *reversed(parts)]))
+
+
+def describe_step(step: Step, limit: int) -> str:
+    did = "; ".join(map(call_text, step["tool_calls"])) or "an unreadable reply"
+    action = f"Action: {did}" if step["answer"] is None else f"Answer: {step['answer']}"
+    lines = [
+        f"Step {step['index'] + 1}. Thought: {clip(one_line(step['thought']), limit // 5)}",
+        clip(action, limit // 3),
+    ]
+    if step["guidance"]:
+        lines.append(f"Guidance given: {clip(step['guidance']['text'], limit // 6)}")
+    if step["observation"] is not None:
+        lines.insert(2, clip(f"Result: {step['observation']}", limit - sum(map(len, lines)) - 3))
+    return "\n".join(lines)

@@ -1,0 +1,144 @@
+"""The records of a run, shared by graph state, traces, learning and evaluation."""
+
+from typing import Any, Literal
+
+from typing_extensions import TypedDict
+
+from expseek.settings import StepKind
+
+StopReason = Literal[
+    "answer", "max_steps", "repeated_action", "unreadable", "context", "model_error"
+]
+ToolStatus = Literal["ok", "empty", "error", "outage", "unreadable"]
+Trigger = Literal[
+    "band", "calibrated", "provisional", "trouble", "judge", "always",
+    "never", "off", "cooldown", "budget",
+]  # fmt: skip
+
+
+class Usage(TypedDict):
+    model_calls: int
+    input_tokens: int
+    output_tokens: int
+
+
+class ToolCall(TypedDict):
+    name: str
+    arguments: dict[str, Any]
+
+
+class Passage(TypedDict):
+    source: str
+    text: str
+
+
+class Citation(TypedDict):
+    source: str
+    quote: str
+
+
+class Band(TypedDict):
+    lower: float
+    upper: float
+    signal: str
+    origin: Literal["band", "calibrated", "provisional"]
+
+
+Bands = dict[StepKind, Band]
+
+
+class Gate(TypedDict):
+    trigger: Trigger
+    probability: float
+    draw: float
+    fired: bool
+    reason: str
+
+
+class Guidance(TypedDict):
+    text: str
+    topics: list[str]
+    lessons: list[str]
+    """Ids of the triplets behind the text."""
+
+
+class Step(TypedDict):
+    index: int
+    kind: StepKind
+    text: str
+    """The model's reply as it came; the next three are read from it."""
+    thought: str
+    tool_calls: list[ToolCall]
+    answer: str | None
+    observation: str | None
+    status: ToolStatus | None
+    passages: list[Passage]
+    entropy: float | None
+    signals: dict[str, float]
+    gate: Gate | None
+    """None only while the step's tools are running."""
+    guidance: Guidance | None
+    notes: list[str]
+    """What went wrong around the step without stopping the run."""
+    trimmed: int
+    """How many of the oldest exchanges were left out of this step's prompt."""
+    top_logprobs: int
+    usage: Usage
+    seconds: float
+
+
+class Turn(TypedDict):
+    question: str
+    answer: str
+
+
+class Run(TypedDict):
+    question: str
+    instructions: str
+    earlier_turns: list[Turn]
+    started: str
+    model: str
+    seed: int
+    revision: int
+    options: dict[str, Any]
+
+
+def new_step(index: int, **fields: Any) -> Step:
+    step = Step(
+        index=index,
+        kind="process" if fields.get("answer") is None else "answer",
+        text="",
+        thought="",
+        tool_calls=[],
+        answer=None,
+        observation=None,
+        status=None,
+        passages=[],
+        entropy=None,
+        signals={},
+        gate=None,
+        guidance=None,
+        notes=[],
+        trimmed=0,
+        top_logprobs=0,
+        usage=total_usage(),
+        seconds=0.0,
+    )
+    step.update(fields)  # type: ignore[typeddict-item]
+    return step
+
+
+def total_usage(*parts: Usage) -> Usage:
+    return Usage(
+        model_calls=sum(part["model_calls"] for part in parts),
+        input_tokens=sum(part["input_tokens"] for part in parts),
+        output_tokens=sum(part["output_tokens"] for part in parts),
+    )
+
+
+def latest_answer(steps: list[Step]) -> str | None:
+    return next((step["answer"] for step in reversed(steps) if step["answer"]), None)
+
+
+def follows_guidance(steps: list[Step], index: int) -> bool:
+    return index > 0 and steps[index - 1]["guidance"] is not None
