@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import unicodedata
 from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import (
@@ -27,9 +28,17 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
-_Storable = BeforeValidator(lambda value: storable(value) if isinstance(value, str) else value)
-OptionalText = Annotated[str, StringConstraints(strip_whitespace=True), _Storable]
-Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1), _Storable]
+def _normalised(value: object) -> object:
+    """One spelling of accents, so that the same words always give the same id."""
+    return unicodedata.normalize("NFC", storable(value)) if isinstance(value, str) else value
+
+
+OptionalText = Annotated[
+    str, StringConstraints(strip_whitespace=True), BeforeValidator(_normalised)
+]
+Text = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1), BeforeValidator(_normalised)
+]
 
 
 class _Frozen(BaseModel):

@@ -80,3 +80,17 @@ def test_once_cached_the_model_loads_quietly_and_offline(knowledge, serve, monke
 def test_an_unknown_local_model_names_the_option():
     with pytest.raises(ServiceError, match=r"--embedding-model.*'nobody/nothing'"):
         KnowledgeBase(Settings(embedding_model="local:nobody/nothing")).embed(["text"])
+
+
+def test_a_failed_download_is_one_line_that_names_the_option(serve, monkeypatch, tmp_path):
+    monkeypatch.setenv("HF_ENDPOINT", serve(lambda _: Response(status=404)).url)
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty"))
+    code = """
+        from expseek.errors import ServiceError
+        try:
+            knowledge.embed(["text"])
+        except ServiceError as error:
+            print(error)
+    """
+    (line,) = run(code).splitlines()
+    assert line.startswith("could not load the embedder") and line.endswith("--embedding-model")

@@ -17,6 +17,7 @@ def test_an_id_comes_from_the_content_and_survives_edits():
     first = Experience(condition="a", action="b c")
     assert first.id == Experience(condition=" a", action="b c", origin="learned").id
     assert first.id != Experience(condition="a b", action="c").id
+    assert triplet("Caf\u00e9").id == triplet("Cafe\u0301").id
     assert triplet(kind="process").id != triplet(kind="answer").id
     assert first.model_copy(update={"action": "d"}).id == first.id
     assert Experience(id="E7", action="b\x00\ud800").model_dump(include={"id", "action"}) == {
