@@ -68,8 +68,9 @@ def _links(tree: html.HtmlElement, address: str) -> dict[str, str]:
     """Every link, since menus are how an agent gets from a home page to the page it needs."""
     base = _absolute(address, tree.xpath("string(//base/@href)")) or address
     anchors: defaultdict[str, dict[str, html.HtmlElement]] = defaultdict(dict)
-    for anchor in tree.xpath("//a[@href] | //area[@href] | //frame[@src]"):
-        url = _absolute(base, anchor.get("href") or anchor.get("src") or "")
+    for anchor in tree.iter("a", "area", "frame"):
+        target = anchor.get("href") or anchor.get("src")
+        url = _absolute(base, target) if target else None
         label = _text(anchor) or one_line(anchor.xpath("string(@title | @name | .//@alt)"))
         if label and url and url != address:
             anchors[label].setdefault(url, anchor)
@@ -105,7 +106,7 @@ def _unwrap_lines(tree: html.HtmlElement) -> None:
 
 def _flatten_cells(tree: html.HtmlElement) -> None:
     """Trafilatura loses lists inside table cells, so cells of data become plain text."""
-    for cell in tree.xpath("(//td | //th)[* and not(.//table)]"):
+    for cell in tree.xpath("//*[self::td or self::th][* and not(.//table)]"):
         if len(cell.text_content()) <= _LONGEST_DATA_CELL:
             cell.text = _SPACES.sub(" ", "; ".join(_lines(cell)))
             del cell[:]

@@ -17,7 +17,7 @@ _UNTYPED = ("", "application/octet-stream", "binary/octet-stream")
 _TEXTUAL = re.compile(r"^text/|json|xml|yaml|javascript")
 _HTML_START = re.compile(r"\s*<(?:!doctype html|html|head|body)\b", re.I)
 _JSON_ESCAPES = re.compile(r"\\[\\/]|(?:\\u[0-9a-fA-F]{4})+")
-_INVISIBLE = re.compile("[\x01-\x08\x0e-\x1f\x7f\xad\u200b\ufeff\ufffe]")
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x01-\x08\x0e-\x1f\x7f\xad\u200b\ufeff\ufffe]")
 _INNER_SPACES = re.compile(r"(?<=\S)[^\S\n]{2,}|\xa0")
 
 

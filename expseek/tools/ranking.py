@@ -8,13 +8,15 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import pairwise
 
-from Stemmer import Stemmer  # type: ignore[import-not-found, unused-ignore]
+from py_rust_stemmers import SnowballStemmer
 
 from expseek.text import terms
 
 _SATURATION = 1.2
 _LENGTH_PENALTY = 0.5
 _PHRASE_BONUS = 0.25
+_WEAKEST_SHARE = 0.25
+_STEMMER = SnowballStemmer("english")
 _HAN = re.compile("[\u3400-\u4dbf\u4e00-\u9fff]")
 _ACCENTS = re.compile("[\u0300-\u036f]")
 # Question words are rare in documents, so BM25 alone would take them for key words.
@@ -29,7 +31,7 @@ _FILLER = re.compile(
 @lru_cache(maxsize=100_000)
 def _stem(word: str) -> str:
     plain = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFD", word)))
-    return str(Stemmer("english", 0).stemWord(plain))  # A stemmer cannot be shared by threads.
+    return str(_STEMMER.stem_word(plain))
 
 
 def stems(text: str) -> list[str]:
@@ -52,7 +54,10 @@ def rarities(frequencies: Mapping[str, int], total: int) -> dict[str, float]:
 def bm25(
     texts: Sequence[Sequence[str]], query: Sequence[str], weights: Mapping[str, float]
 ) -> list[float]:
-    """The score of each stemmed text, raised where query words stand side by side."""
+    """The score of each stemmed text, raised where query words stand side by side.
+
+    Scores far below the best are 0: such texts share only a common word with the query.
+    """
     mean_length = sum(map(len, texts)) / len(texts) if any(texts) else 1
     phrases = set(pairwise(query))
 
@@ -65,11 +70,13 @@ def bm25(
         shared = phrases.intersection(pairwise(text)) if len(counts) > 1 else ()
         return words + _PHRASE_BONUS * math.fsum(min(weights[a], weights[b]) for a, b in shared)
 
-    return [score(text) for text in texts]
+    scores = [score(text) for text in texts]
+    weakest = _WEAKEST_SHARE * max(scores, default=0)
+    return [value if value >= weakest else 0.0 for value in scores]
 
 
 def relevance(texts: Sequence[str], goal: str) -> list[float]:
-    """Each text's score against the others; 0 where it shares no word with the goal."""
+    """Each text's score against the others; 0 where it does not match the goal."""
     query = query_stems(goal)
     if not query:
         return [0.0] * len(texts)

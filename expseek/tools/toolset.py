@@ -1,8 +1,7 @@
 """The two LangChain tools."""
 
 from collections.abc import Callable
-
-from langchain_core.tools import BaseTool, StructuredTool
+from typing import TYPE_CHECKING
 
 from expseek.errors import InputError
 from expseek.settings import Settings
@@ -10,6 +9,9 @@ from expseek.tools.observation import Call, Hit, Observation
 from expseek.tools.search import show_hits
 from expseek.tools.sources import Remember, Sources
 from expseek.tools.visit import Visit, show_pages, summarized
+
+if TYPE_CHECKING:
+    from langchain_core.tools import BaseTool
 
 _SUMMARY_INPUT_RATIO = 3
 # By whether there are documents and whether the web is on: what is searched, and what is read.
@@ -25,7 +27,7 @@ def research_tools(
     *,
     summarize: Callable[[str], str] | None = None,
     remember: Remember | None = None,
-) -> list[BaseTool]:
+) -> "list[BaseTool]":
     """`search` and `visit`. Building them touches neither the disk nor the network.
 
     `summarize(prompt)` writes a summary of each visited page. `remember(key, compute)` wraps each
@@ -57,7 +59,9 @@ def research_tools(
     ]
 
 
-def _tool(function: Callable[..., Observation], description: str) -> BaseTool:
+def _tool(function: Callable[..., Observation], description: str) -> "BaseTool":
+    from langchain_core.tools import StructuredTool  # Keeps importing `passages` light.
+
     return StructuredTool.from_function(
         function, description=description, response_format="content_and_artifact"
     )

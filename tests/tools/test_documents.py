@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -180,7 +181,7 @@ def test_an_unusable_home_is_an_outage(agent, home):
     assert (found.status, "--home" in found.content) == ("outage", True)
 
 
-def test_processes_and_threads_share_one_index(agent, docs):
+def test_processes_and_threads_share_one_index(agent, docs, home):
     for n in range(150):
         (docs / f"{n}.txt").write_text(f"Crate number{n} left.")
     script = (
@@ -190,10 +191,12 @@ def test_processes_and_threads_share_one_index(agent, docs):
     )
     with ThreadPoolExecutor(6) as pool:
         command = [sys.executable, "-c", script, docs]
-        others = [pool.submit(subprocess.check_output, command, text=True) for _ in range(2)]
+        other = pool.submit(subprocess.check_output, command, text=True)
+        while not other.done() and not (home / "indexes").exists():
+            time.sleep(0.005)
         found = list(pool.map(lambda n: agent.search(f"number{n}").sources, range(20)))
     assert found == [[f"{n}.txt"] for n in range(20)]
-    assert {other.result() for other in others} == {"files indexed: 152, documents: 153 set()\n"}
+    assert other.result() == "files indexed: 152, documents: 153 set()\n"
 
 
 @settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])

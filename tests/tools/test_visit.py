@@ -50,6 +50,7 @@ def test_a_fact_near_the_end_of_a_large_page(read):
         ('<?xml version="1.0" encoding="utf-8"?><html><p>Hi&#1;</p></html>', "text/html", "Hi"),
         (f"<!DOCTYPE html><p>{FACT}</p>", "", FACT),
         ("a < b\r\n<answer>${x} {x}</answer>", "text/plain", "a < b\n<answer>${x} {x}</answer>"),
+        ("\x1b[32mPassed\x1b[0m", "text/plain", "Passed"),
         (json.dumps({"city": "北京"}), "application/json", '{"city": "北京"}'),
     ],
 )

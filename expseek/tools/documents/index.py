@@ -96,12 +96,12 @@ class Update:
         if address == name:
             title += [stem for stem in stems(path.stem) if stem not in title]
         text = "\n\n".join([page["text"], *page["margins"]])
+        first_line, _, rest = text.partition("\n")
+        if rest and alias(first_line) == alias(page["title"]):
+            text = rest
         for chunk in chunks(text):
-            is_under_title = alias(chunk.heading) == alias(page["title"])
-            context = chunk._replace(heading="") if is_under_title else chunk
-            self._add_passage(
-                document_id, title + stems(context.in_context(text)), chunk.quotes(text)
-            )
+            stemmed = title + stems(chunk.in_context(text))
+            self._add_passage(document_id, stemmed, chunk.quotes(text))
 
     def _add_passage(self, document_id: int | None, stemmed: list[str], quotes: list[str]) -> None:
         *table_header, text = quotes

@@ -18,7 +18,6 @@ MAX_HITS = 12
 _CANDIDATES = 80
 _RANKED_ROWS = 1000
 _QUERY_STEMS = 64
-_WEAKEST_SHARE = 0.25
 _NAMED_TITLE_BOOST = 1.3
 _NAMED_CHOICES = 3
 
@@ -46,8 +45,7 @@ def search(database: sqlite3.Connection, query: str) -> list[tuple[str, Hit]]:
         score * (_NAMED_TITLE_BOOST if row[3] in named else 1)
         for score, row in zip(scores, rows, strict=True)
     ]
-    weakest = _WEAKEST_SHARE * max(scores, default=0)
-    best = [rows[at] for at in best_first(scores)[:MAX_HITS] if scores[at] >= weakest]
+    best = [rows[at] for at in best_first(scores)[:MAX_HITS] if scores[at]]
     return [
         (file, Hit(source=address, title=title, text=text, table_header=table_header))
         for _, file, address, title, text, table_header in best
