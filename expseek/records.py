@@ -12,7 +12,7 @@ StopReason = Literal[
 ToolStatus = Literal["ok", "empty", "error", "outage", "unreadable"]
 Trigger = Literal[
     "band", "calibrated", "provisional", "trouble", "judge", "always",
-    "never", "off", "cooldown", "budget",
+    "never", "off", "cooldown", "confirmed", "budget",
 ]  # fmt: skip
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from expseek.guidance.trouble import sign_of_trouble
 from expseek.records import Band, Bands, Gate, Run, Step, Trigger, follows_guidance
 from expseek.settings import Settings
+from expseek.text import terms
 
 
 def firing_probability(value: float, lower: float, upper: float) -> float:
@@ -47,6 +48,8 @@ def assess(
         return gate("off", 0.0, f"off: only {settings.guide_steps} steps are guided")
     if follows_guidance(steps, step["index"]):
         return gate("cooldown", 0.0, "cooldown: the step before was guided")
+    if settings.method != "paper" and _stood_by(steps):
+        return gate("confirmed", 0.0, "confirmed: this answer was already guided, and it stood")
     if last:
         return gate("budget", 0.0, "budget: no step is left to act on guidance")
     if settings.trigger == "always":
@@ -73,6 +76,11 @@ def assess(
     sign = sign_of_trouble(run, steps)
     reason = f"fallback to signs of trouble ({missing}): {sign or 'none'}"
     return gate("trouble", float(bool(sign)), reason)
+
+
+def _stood_by(steps: list[Step]) -> bool:
+    doubted = [terms(step["answer"]) for step in steps if step["answer"] and step["guidance"]]
+    return terms(steps[-1]["answer"] or "") in doubted if steps[-1]["answer"] else False
 
 
 def _against(band: Band, value: float) -> str:

@@ -1,5 +1,6 @@
 """Runs llama.cpp inside this process, on loopback and behind a random key."""
 
+import os
 import secrets
 import threading
 from dataclasses import dataclass
@@ -45,6 +46,10 @@ def _start(file: Path, context_tokens: int, option: str) -> EmbeddedServer:
     params.enable_reasoning = 0
     params.default_template_kwargs = {"enable_thinking": "false"}
     params.ui = params.endpoint_slots = params.warmup = params.fit_params = False
+    if hasattr(os, "sched_getaffinity"):  # llama.cpp counts cores that it may not be given.
+        usable = len(os.sched_getaffinity(0))
+        if usable < (os.cpu_count() or 0):
+            params.cpuparams.n_threads = params.cpuparams_batch.n_threads = usable
     params.verbosity = _SILENT
     try:
         server = xllamacpp.Server(params)

@@ -1,9 +1,8 @@
 """GBNF grammars that hold a model to the step format, on servers that can follow one."""
 
 import json
-import re
 from functools import lru_cache
-from typing import Literal
+from typing import Any, Literal
 
 Allowed = Literal["call", "answer", "either"]
 
@@ -12,40 +11,59 @@ TEXT_RULES = r"""
 line ::= [^<\n ] ([^<\n] | "<" [ =0-9])*
 text ::= [^<\n ] ([^<] | "<" [ =0-9])*
 """
-_ACTIONS = {"call": "step-call", "answer": "step-answer", "either": "(step-call | step-answer)"}
-_ANY_ARGUMENTS = {"type": "object"}
+_JSON_RULES = r"""
+value ::= string | number | boolean | array | object | "null"
+string ::= "\"" ([^"\\\x00-\x1f] | "\\" (["\\/bfnrt] | "u" [0-9a-fA-F]{4}))* "\""
+integer ::= "-"? ("0" | [1-9] [0-9]*)
+number ::= integer ("." [0-9]+)?
+boolean ::= "true" | "false"
+strings ::= "[" string (", " string)* "]"
+array ::= "[" (value (", " value)*)? "]"
+object ::= "{" (string ": " value (", " string ": " value)*)? "}"
+"""
+_JSON_TYPES = ("string", "integer", "number", "boolean", "array", "object")
 
 
+@lru_cache(maxsize=64)
 def step_grammar(tools: str, allowed: Allowed) -> str:
     """`tools` is the JSON list of the tools' function schemas."""
-    rules = [
-        rf'root ::= "<thought>" line "</thought>\n" {_ACTIONS[allowed]}',
-        'step-answer ::= "<answer>" text "</answer>"',
-    ]
+    action = "(call | answer)" if allowed == "either" else allowed
+    rules = [rf'root ::= "<thought>" line "</thought>\n" {action}']
+    rules.append('answer ::= "<answer>" text "</answer>"')
     if allowed != "answer":
-        rules += ['step-call ::= "<tool_call>" call "</tool_call>"', _call_rules(tools)]
-    return "\n".join(rules) + TEXT_RULES
+        calls = " | ".join(map(_call, json.loads(tools)))
+        rules.append(f'call ::= "<tool_call>" ({calls}) "</tool_call>"')
+    return "\n".join(rules) + TEXT_RULES + _JSON_RULES
 
 
-@lru_cache(maxsize=32)
-def _call_rules(tools: str) -> str:
-    from xllamacpp import json_schema_to_grammar
+def _literal(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
 
-    def rules(arguments: dict[str, object]) -> str:
-        calls = [
-            {
-                "type": "object",
-                "properties": {"name": {"const": name}, "arguments": schema},
-                "required": ["name", "arguments"],
-            }
-            for name, schema in arguments.items()
-        ]
-        grammar = json_schema_to_grammar(json.dumps({"anyOf": calls}))
-        grammar = re.sub(r"^space ::= .*$", 'space ::= " "?', grammar, flags=re.M)
-        return re.sub(r"^root ::=", "call ::=", grammar, flags=re.M)
 
-    schemas = {tool["name"]: tool["parameters"] for tool in json.loads(tools)}
-    try:
-        return rules(schemas)
-    except (ValueError, RuntimeError):  # A schema that llama.cpp cannot express.
-        return rules(dict.fromkeys(schemas, _ANY_ARGUMENTS))
+def _call(tool: dict[str, Any]) -> str:
+    """Required arguments in order, then any of the optional ones."""
+    schema = tool["parameters"]
+    members = {
+        name: f"{_literal(_literal(name) + ': ')} {_value(details)}"
+        for name, details in schema.get("properties", {}).items()
+    }
+    required = [members.pop(name) for name in schema.get("required", []) if name in members]
+    arguments = ' ", " '.join(required)
+    if members:
+        optional = f"({' | '.join(members.values())})"
+        more = f'(", " {optional}){{0,{len(members) - (not required)}}}'
+        arguments = f"{arguments} {more}" if required else f"({optional} {more})?"
+    opening = _literal(f'{{"name": {_literal(tool["name"])}, "arguments": {{')
+    return f'{opening} {arguments} "}}}}"'
+
+
+def _value(schema: dict[str, Any]) -> str:
+    if choices := schema.get("enum"):
+        return f"({' | '.join(_literal(json.dumps(choice)) for choice in choices)})"
+    if choices := schema.get("anyOf"):
+        return f"({' | '.join(map(_value, choices))})"
+    if schema.get("items") == {"type": "string"}:
+        return "strings"
+    if schema.get("type") == "null":
+        return '"null"'
+    return schema["type"] if schema.get("type") in _JSON_TYPES else "value"

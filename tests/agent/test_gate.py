@@ -126,3 +126,8 @@ def test_a_failing_judge_leaves_the_signs_of_trouble_in_charge(scripted):
     result = ask(trigger="judge", judge_model="judge")
     assert triggers(result) == [("trouble", False)] * 2
     assert "no verdict" in result["steps"][0]["notes"][0]
+
+
+def test_an_answer_that_stood_after_guidance_is_not_doubted_again(scripted):
+    scripted([SEARCH, RIGHT, call(query="lighthouse"), RIGHT])
+    assert triggers(ask(trigger="always", guide_steps="answer"))[-1] == ("confirmed", False)
