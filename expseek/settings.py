@@ -134,7 +134,7 @@ class Settings(BaseSettings):
         (), "HOST[:PORT] of a private host that visit may read. Repeatable."
     )
     observation_chars: int | None = _option(
-        None, "The most characters in a tool result. Default: 8000; 1500 for local:.", ge=200
+        None, "The most characters in a tool result. Default: 8000; 1000 for local:.", ge=200
     )
     summarize_pages: bool = _option(False, "Have the guide model summarise each visited page.")
 
@@ -223,8 +223,8 @@ class Settings(BaseSettings):
 
     @property
     def observation_limit(self) -> int:
-        """Small for an embedded model, which on a CPU reads about 200 characters a second."""
-        return self.observation_chars or (1500 if self.model.startswith(LOCAL) else 8000)
+        """Small for an embedded model, which on a CPU reads about 150 characters a second."""
+        return self.observation_chars or (1000 if self.model.startswith(LOCAL) else 8000)
 
 
 def flag(field: str) -> str:

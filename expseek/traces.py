@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NotRequired, cast
+from typing import Any, Literal, NotRequired, cast
 
 import orjson
 from typing_extensions import TypedDict
@@ -35,6 +35,14 @@ class TracedStep(Step):
     token_entropies: NotRequired[list[float] | None]
 
 
+class Grade(TypedDict):
+    correct: bool | None
+    """None when the run is unscored: nothing may be learned from it."""
+    by: Literal["match", "judge", "recorded", "feedback", "agreement", "unscored"]
+    gold: list[str]
+    reason: str
+
+
 class Trace(TypedDict):
     run_id: str
     run: Run
@@ -47,6 +55,9 @@ class Trace(TypedDict):
     answer: NotRequired[str]
     confidence: NotRequired[float | None]
     citations: NotRequired[list[Citation]]
+    grade: NotRequired[Grade]
+    wrong_steps: NotRequired[list[int]]
+    """The knowledge model's verdicts on a failed run: the indexes of the steps that went wrong."""
 
 
 def new_run_id() -> str:

@@ -13,7 +13,7 @@ from expseek.knowledge import Snapshot
 from expseek.models.model import Model, Reply, Request
 from expseek.models.roles import Models
 from expseek.prompts import as_text, render
-from expseek.protocol.transcript import conversation, digest
+from expseek.protocol.transcript import Frame, conversation, digest
 from expseek.records import Guidance, Run, Step
 from expseek.settings import LOCAL, Settings
 from expseek.text import clip
@@ -41,7 +41,7 @@ class Guide:
 
     run: Run
     steps: list[Step]
-    system: str
+    frame: Frame
     settings: Settings
     models: Models
     knowledge: Snapshot
@@ -146,7 +146,7 @@ class Guide:
             try:
                 return ask(
                     conversation(
-                        self.system, self.run, self.steps, trimmed=trimmed, closing=request
+                        self.frame, self.run, self.steps, trimmed=trimmed, closing=request
                     )
                 )
             except ContextFullError:

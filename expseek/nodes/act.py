@@ -79,7 +79,7 @@ def _reply_within_context(
     droppable = len(run["earlier_turns"]) + max(0, len(steps) - 1)
     while True:
         closing = render("last_step") if ending else ""
-        messages = conversation(agent.system, run, steps, trimmed=trimmed, closing=closing)
+        messages = conversation(agent.frame, run, steps, trimmed=trimmed, closing=closing)
         observation = (steps[-1]["observation"] if steps else None) or ""
         can_shrink = trimmed < droppable or len(observation) > 200
         if not can_shrink or _size(messages) + reply_tokens <= window:

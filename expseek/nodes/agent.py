@@ -15,9 +15,9 @@ from expseek.guidance.guide import Guide
 from expseek.knowledge import KnowledgeBase
 from expseek.models.model import Request
 from expseek.models.roles import Models, open_models
-from expseek.protocol.transcript import system_prompt
+from expseek.protocol.transcript import Frame, frame
 from expseek.records import Run, Step
-from expseek.settings import Settings
+from expseek.settings import LOCAL, Settings
 from expseek.tools import research_tools
 from expseek.traces import TraceStore
 
@@ -30,7 +30,7 @@ class Agent:
     models: Models
     tools: ToolNode
     tool_schemas: str
-    system: str
+    frame: Frame
     knowledge: KnowledgeBase
     traces: TraceStore
     earlier_runs: TraceStore
@@ -38,7 +38,7 @@ class Agent:
 
     def guide(self, run: Run, steps: list[Step]) -> Guide:
         knowledge = self.knowledge.snapshot(run["revision"])
-        return Guide(run, steps, self.system, self.settings, self.models, knowledge)
+        return Guide(run, steps, self.frame, self.settings, self.models, knowledge)
 
 
 def assemble(
@@ -62,7 +62,7 @@ def assemble(
         models=models,
         tools=node,
         tool_schemas=json.dumps(schemas),
-        system=system_prompt(schemas),
+        frame=frame(schemas, small_model=models.agent.name.startswith(LOCAL)),
         knowledge=KnowledgeBase(settings),
         traces=traces,
         earlier_runs=traces,

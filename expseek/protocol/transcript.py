@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
@@ -11,15 +12,30 @@ from expseek.records import Run, Step, ToolCall
 from expseek.text import clip, one_line
 
 _UNREADABLE_CHARS = 600
+_RESTATED_CHARS = 400
 
 
-def system_prompt(tools: Sequence[dict[str, Any]]) -> str:
+@dataclass(frozen=True)
+class Frame:
+    """What the agent is told besides its run."""
+
+    system: str
+    coached: bool = False
+    """A small model is shown worked examples, and hears the question again after each result."""
+
+
+def frame(tools: Sequence[dict[str, Any]], *, small_model: bool) -> Frame:
     """`tools` are function schemas."""
     if not tools:
-        return render("agent_without_tools")
-    takes_query = [tool for tool in tools if "query" in tool["parameters"].get("properties", {})]
-    example = render("agent_example", tool=takes_query[0]["name"]) if takes_query else ""
-    return render("agent", tools="\n".join(map(_describe, tools)), example=example).strip()
+        return Frame(render("agent_without_tools"))
+    can_search = any(tool["name"] == "search" for tool in tools)
+    system = render("agent", tools="\n".join(map(_describe, tools)))
+    return Frame(system, coached=small_model and can_search)
+
+
+def _examples() -> list[BaseMessage]:
+    turns = render("agent_examples").split("\n---\n")
+    return [(AIMessage if number % 2 else HumanMessage)(turn) for number, turn in enumerate(turns)]
 
 
 def _describe(tool: dict[str, Any]) -> str:
@@ -63,11 +79,13 @@ def response_text(step: Step) -> str:
 
 
 def conversation(
-    system: str, run: Run, steps: Sequence[Step], *, trimmed: int = 0, closing: str = ""
+    frame: Frame, run: Run, steps: Sequence[Step], *, trimmed: int = 0, closing: str = ""
 ) -> list[BaseMessage]:
     """Leaves out the `trimmed` oldest turns and steps, and ends with `closing` from the user."""
     turns = run["earlier_turns"]
-    messages: list[BaseMessage] = [SystemMessage(f"{system}\n\n{run['instructions']}".strip())]
+    messages: list[BaseMessage] = [SystemMessage(f"{frame.system}\n\n{run['instructions']}".strip())]
+    if frame.coached:
+        messages += _examples()
     for turn in turns[trimmed:]:
         messages.append(HumanMessage(as_text(turn["question"])))
         messages.append(AIMessage(f"<answer>{as_text(turn['answer'])}</answer>"))
@@ -78,6 +96,8 @@ def conversation(
     for step in steps[dropped:]:
         messages += [HumanMessage(heard), AIMessage(step_text(step))]
         heard = response_text(step)
+        if frame.coached:
+            heard += f"\n{as_text(clip(run['question'], _RESTATED_CHARS))}"
     return [*messages, HumanMessage(f"{heard}\n\n{closing}".strip())]
 
 
