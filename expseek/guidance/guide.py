@@ -19,6 +19,7 @@ from expseek.settings import LOCAL, Settings
 from expseek.text import clip
 
 PICKED_TOPICS = 3
+_EMBEDDED_REPLY_TOKENS = 80
 _PAPER_TOPICS = 200
 _PAPER_TRIPLETS_A_TOPIC = 20
 
@@ -137,7 +138,7 @@ class Guide:
         seed = step_random(self.run, self._step["index"], "guide").getrandbits(31)
 
         def ask(messages: list[BaseMessage]) -> Reply:
-            most = 160 if model.name.startswith(LOCAL) else self.settings.max_tokens
+            most = _EMBEDDED_REPLY_TOKENS if model.name.startswith(LOCAL) else self.settings.max_tokens
             seeded = None if self.settings.seed is None else seed
             return model.reply(Request(messages, most, seed=seeded, grammar=partial(str, grammar)))
 
