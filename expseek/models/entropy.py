@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 SIGNALS = ("mean", "peaks", "window", "thought")
+FULL_VOCABULARY = -1
+"""The `top_logprobs` of entropy measured over every token, which no endpoint gives."""
 
 _PEAKS = 10
 _WINDOW = 32

@@ -1,0 +1,1 @@
+"""Task files, graded rollouts, and the measures that compare ways of running the agent."""

@@ -1,0 +1,29 @@
+"""The column names that task files use."""
+
+import re
+import unicodedata
+from typing import Literal
+
+Field = Literal["question", "answer", "id", "images", "attachment"]
+
+# A group counts only when no earlier one is there: beside `answer`, `solution` is the working.
+NAMES: dict[Field, tuple[tuple[str, ...], ...]] = {
+    "question": (("question", "questions", "problem", "问题"), ("prompt", "query")),
+    "answer": (
+        ("answer", "answers", "finalanswer", "goldanswer", "goldenanswers", "groundtruth", "答案"),
+        ("solution", "expectedanswer", "correctanswer", "gold"),
+    ),
+    "id": (("id",), ("taskid",), ("questionid",), ("docid",)),
+    "images": (("images", "image", "imagepath", "imagepaths"),),
+    "attachment": (("filename",),),
+}
+_FIELDS = {name: field for field, groups in NAMES.items() for group in groups for name in group}
+
+
+def plain_name(name: object) -> str:
+    """`Final answer`, `final_answer` and `FinalAnswer` are one name."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", str(name))).casefold()
+
+
+def field_of(name: object) -> Field | None:
+    return _FIELDS.get(plain_name(name))

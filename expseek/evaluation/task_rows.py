@@ -1,0 +1,223 @@
+"""Reads a JSON, delimited or Excel file as rows of named values."""
+
+import csv
+import io
+import json
+import re
+import warnings
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import islice, zip_longest
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from expseek.errors import InputError
+from expseek.evaluation.task_columns import field_of
+
+MAX_MEGABYTES = 100
+
+_MAX_BYTES = MAX_MEGABYTES * 1_000_000
+_HEADER_WITHIN = 30
+_NO_SEPARATOR = "\x1f"  # First, so that a file of one column keeps its commas.
+_SEPARATORS = (_NO_SEPARATOR, ",", "\t", ";", "|")
+_BETWEEN_OBJECTS = re.compile(r"[\s,\[\]\ufeff]*")
+_NO_HEADER = "no header with a question column: name one 'question', 'problem' or 'prompt'"
+
+
+class Row(NamedTuple):
+    place: str
+    values: list[tuple[str, Any]]
+
+
+class _Line(NamedTuple):
+    place: str
+    cells: list[Any]
+
+
+def read_rows(path: Path) -> list[Row]:
+    try:
+        with path.open("rb") as file:
+            data = file.read(_MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    _check_size(path, len(data))
+    if data.startswith(b"PK\x03\x04"):
+        return _workbook_rows(path, data)
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"{path}, line {line}: not UTF-8 text: save the file as UTF-8 or as .xlsx"
+        ) from None
+    text = re.sub(r"\r+\n?", "\n", text)
+    suffix = path.suffix.lower()
+    if "json" in suffix or (
+        suffix not in (".csv", ".tsv") and text.lstrip().startswith(("{", "["))
+    ):
+        return list(_json_rows(path, text))
+    return _delimited_rows(path, text) if text.strip() else []
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size > _MAX_BYTES:
+        raise InputError(f"{path} holds more than {MAX_MEGABYTES} MB: split it")
+
+
+def _json_rows(path: Path, text: str) -> Iterator[Row]:
+    """An array and JSON Lines are both read as a series of objects, each with its line."""
+    decoder = json.JSONDecoder(strict=False)
+    line, start, end = 1, 0, 0
+    while (gap := _BETWEEN_OBJECTS.match(text, end)) and gap.end() < len(text):
+        line += text.count("\n", start, gap.end())
+        start = gap.end()
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{path}, line {line}: not valid JSON ({error})") from None
+        yield from _objects(f"{path}, line {line}", value)
+    if text.lstrip().startswith("[") and not text.rstrip().endswith("]"):
+        raise InputError(f"{path}, line {line}: the list is cut off after this task")
+
+
+def _objects(place: str, value: Any) -> Iterator[Row]:
+    """The object itself, or the tasks that it wraps, as in {"data": [...]}."""
+    if not isinstance(value, dict):
+        raise InputError(f'{place}: expected an object such as {{"question": ..., "answer": ...}}')
+    wrapped = {
+        key: items
+        for key, items in value.items()
+        if isinstance(items, list) and any(map(_is_task, items))
+    }
+    if not wrapped or _is_task(value):
+        yield Row(place, list(value.items()))
+        return
+    if len(wrapped) > 1:
+        raise InputError(f"{place}: {' and '.join(map(repr, wrapped))} each hold tasks: keep one")
+    [(key, items)] = wrapped.items()
+    for number, item in enumerate(items, 1):
+        yield from _objects(f"{place}, item {number} of {key!r}", item)
+
+
+def _is_task(value: Any) -> bool:
+    return isinstance(value, dict) and any(
+        field_of(key) == "question" and isinstance(item, str) for key, item in value.items()
+    )
+
+
+def _delimited_rows(path: Path, text: str) -> list[Row]:
+    csv.field_size_limit(_MAX_BYTES)
+
+    def fit(separator: str) -> int:
+        lines = _split(path, text, separator, strict=False)
+        return max((_header_score(line) for line in islice(lines, _HEADER_WITHIN)), default=0)
+
+    separator = max(_SEPARATORS, key=fit)
+    if not fit(separator):
+        raise InputError(f"{path}, line 1: {_NO_HEADER}")
+    return _below_header(list(_split(path, text, separator, strict=True)), delimited=True) or []
+
+
+def _split(path: Path, text: str, separator: str, *, strict: bool) -> Iterator[_Line]:
+    reader = csv.reader(
+        io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict
+    )
+    number = 1
+    try:
+        for cells in reader:
+            if not all(map(_is_blank, cells)):
+                yield _Line(f"{path}, line {number}", cells)
+            number = reader.line_num + 1
+    except csv.Error:
+        raise InputError(
+            f"{path}, line {number}: a quotation mark is not closed at the end of its cell: "
+            'put the whole cell in quotes, and write "" for each one inside it'
+        ) from None
+
+
+def _workbook_rows(path: Path, data: bytes) -> list[Row]:
+    sheets = {
+        name: _below_header(lines, delimited=False) for name, lines in _sheets(path, data).items()
+    }
+    found = {name: rows for name, rows in sheets.items() if rows}
+    if len(found) > 1:
+        names = " and ".join(map(repr, found))
+        raise InputError(f"{path}: the sheets {names} each hold tasks: hide or delete all but one")
+    if all(rows is None for rows in sheets.values()):
+        raise InputError(f"{path}, row 1: {_NO_HEADER}")
+    return next(iter(found.values()), [])
+
+
+def _sheets(path: Path, data: bytes) -> dict[str, list[_Line]]:
+    import openpyxl
+
+    sheets = {}
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            unpacked = sum(member.file_size for member in archive.infolist())
+        _check_size(path, unpacked)
+        with (
+            warnings.catch_warnings(action="ignore"),
+            closing(
+                openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+            ) as book,
+        ):
+            for sheet in book.worksheets:
+                if sheet.sheet_state == "visible":
+                    sheet.reset_dimensions()  # Some programs write wrong ones.
+                    sheets[sheet.title] = list(
+                        _sheet_lines(f"{path}, sheet {sheet.title!r}", sheet)
+                    )
+    except InputError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, SyntaxError, OSError) as error:
+        raise InputError(f"{path} is not a readable .xlsx workbook ({error})") from None
+    return sheets
+
+
+def _sheet_lines(place: str, sheet: Any) -> Iterator[_Line]:
+    for number, cells in enumerate(sheet.iter_rows(), 1):
+        values = [_shown(cell) for cell in cells]
+        if not all(map(_is_blank, values)):
+            yield _Line(f"{place}, row {number}", values)
+
+
+def _shown(cell: Any) -> Any:
+    """A spreadsheet keeps 12% as 0.12, and 007 as 7."""
+    if cell.data_type == "e":
+        return None
+    if cell.data_type == "n" and cell.value is not None:
+        if cell.number_format.endswith("%"):
+            return f"{cell.value * 100:.12g}%"
+        if set(cell.number_format) == {"0"} and isinstance(cell.value, int):
+            return str(cell.value).zfill(len(cell.number_format))
+    return cell.value
+
+
+def _is_blank(cell: Any) -> bool:
+    return cell is None or not str(cell).strip()
+
+
+def _header_score(line: _Line) -> int:
+    fields = set(map(field_of, line.cells)) - {None}
+    return len(fields) if "question" in fields else 0
+
+
+def _below_header(lines: list[_Line], *, delimited: bool) -> list[Row] | None:
+    """The header is the early line that names the most fields: a title may name one too."""
+    header = max(lines[:_HEADER_WITHIN], key=_header_score, default=None)
+    if header is None or not _header_score(header):
+        return None
+    names = ["" if _is_blank(cell) else str(cell).strip() for cell in header.cells]
+    rows = []
+    for place, cells in lines[lines.index(header) + 1 :]:
+        if delimited and not all(map(_is_blank, cells[len(names) :])):
+            raise InputError(
+                f"{place}: {len(cells)} cells under a header of {len(names)}: "
+                "put quotes around a cell that holds the separator"
+            )
+        if cells != header.cells:
+            rows.append(Row(place, list(zip_longest(names, cells[: len(names)]))))
+    return rows

@@ -1,0 +1,132 @@
+"""Task files: questions, their accepted answers and their images."""
+
+import ast
+import json
+import math
+import mimetypes
+import re
+import unicodedata
+from dataclasses import dataclass
+from datetime import datetime, time
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from expseek.errors import InputError
+from expseek.evaluation.task_columns import NAMES, Field, plain_name
+from expseek.evaluation.task_rows import Row, read_rows
+from expseek.text import clip, storable
+
+
+@dataclass(frozen=True)
+class Task:
+    id: str
+    """Unique in its file: the file's own, else the task's position from 1."""
+    question: str
+    answers: tuple[str, ...] = ()
+    """Alternatives, any of which is right. Empty when the file has questions only."""
+    images: tuple[Path, ...] = ()
+    """They may not exist."""
+
+
+def read_tasks(path: Path | str) -> list[Task]:
+    path = Path(path).expanduser()
+    rows = [row for row in read_rows(path) if any(_texts(row, field) for field in NAMES)]
+    if not rows:
+        raise InputError(f"{path} holds no tasks: it needs a 'question' and may have an 'answer'")
+    folder = path.absolute().parent
+    tasks: dict[str, Task] = {}
+    for position, row in enumerate(rows, 1):
+        id = _single(row, "id") or str(position)
+        while id in tasks:
+            id += f"#{position}"
+        tasks[id] = Task(id, _question(row), _alternatives(row, "answer"), _images(row, folder))
+    unanswered = [row for row, task in zip(rows, tasks.values(), strict=True) if not task.answers]
+    if 0 < len(unanswered) < len(rows):
+        raise InputError(
+            f"{unanswered[0].place}: no answer, though other tasks have one: add it or "
+            "remove the task"
+        )
+    return list(tasks.values())
+
+
+def _question(row: Row) -> str:
+    if not (question := _single(row, "question")):
+        raise InputError(f"{row.place}: the question is missing or empty")
+    return question
+
+
+def _images(row: Row, folder: Path) -> tuple[Path, ...]:
+    names = [name for cell in _listed(row, "images") for name in re.split(r"[;\n]", cell)]
+    for name in _texts(row, "attachment"):
+        if (mimetypes.guess_type(name)[0] or "").startswith("image/"):
+            names.append(name)
+    return tuple(folder / name.strip().replace("\\", "/") for name in names if name.strip())
+
+
+def _single(row: Row, field: Field) -> str:
+    texts = _texts(row, field)
+    if len(texts) > 1:
+        raise InputError(f"{row.place}: the {field} is a list, where one is expected")
+    return texts[0] if texts else ""
+
+
+def _alternatives(row: Row, field: Field) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(_listed(row, field)))
+
+
+def _listed(row: Row, field: Field) -> list[str]:
+    """A table holds a list as text: ["a", "b"] or ['a', 'b']."""
+    texts = _texts(row, field)
+    if len(texts) == 1 and re.fullmatch(r"""\[\s*(["'].*|[\d.]*)\s*\]""", texts[0], re.S):
+        for parse in (json.loads, ast.literal_eval):
+            try:
+                return _flattened(parse(texts[0]), row.place)
+            except (ValueError, SyntaxError, TypeError, RecursionError):
+                continue
+    return texts
+
+
+def _texts(row: Row, field: Field) -> list[str]:
+    for names in NAMES[field]:
+        columns = [(name, value) for name, value in row.values if plain_name(name) in names]
+        if not columns:
+            continue
+        filled = [
+            (name, texts)
+            for name, value in columns
+            if (texts := _flattened(value, f"{row.place}, {name!r}"))
+        ]
+        for name, texts in filled[1:]:
+            if texts != filled[0][1]:
+                raise InputError(
+                    f"{row.place}: {filled[0][0]!r} and {name!r} both give the {field}, "
+                    "and differ: rename one"
+                )
+        return filled[0][1] if filled else []
+    return []
+
+
+def _flattened(value: Any, place: str) -> list[str]:
+    if isinstance(value, dict):
+        if "text" not in value:  # SQuAD's answers are {"text": ..., "answer_start": ...}.
+            raise InputError(f"{place}: expected text or a list, not {clip(str(value), 60)}")
+        return _flattened(value["text"], place)
+    if isinstance(value, list):
+        return [text for item in value for text in _flattened(item, place)]
+    text = unicodedata.normalize("NFC", storable(_written(value))).replace("\xa0", " ").strip()
+    return [text] if text else []
+
+
+def _written(value: Any) -> str:
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        return f"{Decimal(f'{value:.15g}'):f}"
+    if isinstance(value, datetime) and value.time() == time():
+        return str(value.date())
+    if isinstance(value, datetime | time) and not value.second:
+        return str(value).removesuffix(":00")
+    return str(value)
