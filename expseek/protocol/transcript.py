@@ -96,8 +96,9 @@ def conversation(
     for step in steps[dropped:]:
         messages += [HumanMessage(heard), AIMessage(step_text(step))]
         heard = response_text(step)
-        if frame.coached:
-            heard += f"\n{as_text(clip(run['question'], _RESTATED_CHARS))}"
+        if frame.coached and any(past["status"] == "ok" for past in steps[: step["index"] + 1]):
+            question = as_text(clip(run["question"], _RESTATED_CHARS))
+            heard += "\n" + render("question_again", question=question)
     return [*messages, HumanMessage(f"{heard}\n\n{closing}".strip())]
 
 
