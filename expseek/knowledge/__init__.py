@@ -1,6 +1,8 @@
 """What the agent knows: two banks of past mistakes, experiences, skills and calibrations."""
 
-from expseek.knowledge.base import KnowledgeBase
+from expseek.knowledge.base import Draft, KnowledgeBase
+from expseek.knowledge.changes import Change, Proposal
+from expseek.knowledge.diff import describe
 from expseek.knowledge.importing import ImportSummary, import_file
 from expseek.knowledge.records import (
     ENTRY_KINDS,
@@ -9,6 +11,7 @@ from expseek.knowledge.records import (
     EntryKind,
     Experience,
     Match,
+    Record,
     Skill,
     Source,
     Triplet,
@@ -18,15 +21,20 @@ from expseek.knowledge.snapshot import Snapshot
 __all__ = [
     "ENTRY_KINDS",
     "Calibration",
+    "Change",
+    "Draft",
     "Entry",
     "EntryKind",
     "Experience",
     "ImportSummary",
     "KnowledgeBase",
     "Match",
+    "Proposal",
+    "Record",
     "Skill",
     "Snapshot",
     "Source",
     "Triplet",
+    "describe",
     "import_file",
 ]

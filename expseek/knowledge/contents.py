@@ -14,6 +14,7 @@ from expseek.knowledge.records import (
     Entry,
     EntryKind,
     Method,
+    Record,
     Triplet,
     calibration_id,
 )
@@ -69,7 +70,15 @@ class Contents:
         self, model: str, top_logprobs: int, kind: StepKind, method: Method = "default"
     ) -> Calibration | None:
         id = calibration_id(model, top_logprobs, kind, method)
-        return self._journal.calibration(self.revision, id)
+        found = self.stored([id]).get(id)
+        return found if isinstance(found, Calibration) else None
+
+    def calibrations(self) -> list[Calibration]:
+        return self._journal.calibrations(self.revision)
+
+    def stored(self, ids: Collection[str]) -> dict[str, Record]:
+        """Entries and calibrations by id. Starter triplets are not stored."""
+        return self._journal.records(self.revision, ids)
 
     def missing_from(self, other: "Contents") -> list[Entry]:
         """The entries that `other` does not have, or has in another version."""

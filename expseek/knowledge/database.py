@@ -32,6 +32,8 @@ CREATE TABLE vectors (
     embedder TEXT NOT NULL, digest TEXT NOT NULL, vector BLOB NOT NULL,
     PRIMARY KEY (embedder, digest)
 );
+CREATE TABLE receipts (key TEXT PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE proposals (id TEXT PRIMARY KEY, proposal TEXT NOT NULL);
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
@@ -62,12 +64,19 @@ def store_errors(path: Path) -> Iterator[None]:
 class Database:
     """Connects for each operation, so threads share nothing and no file stays open."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, connection: sqlite3.Connection | None = None) -> None:
         self.path = path
+        self._held = connection
+
+    def within(self, transaction: sqlite3.Connection) -> "Database":
+        """The same file, as that transaction reads it."""
+        return Database(self.path, transaction)
 
     def read(self, query: str, **values: object) -> list[Any]:
         """The query's rows. A journal that was never written has none, and is not created."""
         with store_errors(self.path):
+            if self._held:
+                return self._held.execute(query, values).fetchall()
             if not self.path.exists():
                 return []
             with closing(self._connect()) as connection:
@@ -86,6 +95,14 @@ class Database:
                 connection.execute("BEGIN IMMEDIATE")
                 yield connection
                 connection.execute("COMMIT")
+
+    def copy_to(self, path: Path) -> None:
+        """One whole revision, whatever is being written meanwhile."""
+        if self.read("SELECT 1"):
+            with store_errors(path):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with closing(self._connect()) as source, closing(sqlite3.connect(path)) as copy:
+                    source.backup(copy)
 
     def verify(self) -> None:
         """Raises unless the file is whole and can be written."""

@@ -1,23 +1,23 @@
 """Every version of every record, by revision. All else can be rebuilt from this."""
 
 import json
-import secrets
 import sqlite3
-from collections import Counter
 from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime
-from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, TypeVar
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from expseek.errors import InputError
+from expseek.knowledge.changes import Change, Proposal
 from expseek.knowledge.database import Database
-from expseek.knowledge.records import Calibration, Entry, EntryKind, Record, Triplet
+from expseek.knowledge.records import Calibration, Entry, EntryKind, Record
 from expseek.text import storable
 
 _CALIBRATION = "calibration"
 _ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="kind")])
+_BAND = TypeAdapter(Calibration)
+_PROPOSAL = TypeAdapter(Proposal)
+_Parsed = TypeVar("_Parsed")
+_AMONG = "IN (SELECT value FROM json_each(:ids))"
 _CURRENT = "added <= :revision AND (removed IS NULL OR removed > :revision)"
 _REVISIONS = "SELECT number, token, counts FROM revisions"
 _LATEST = f"{_REVISIONS} ORDER BY number DESC LIMIT 1"
@@ -37,8 +37,8 @@ def _revision(rows: list[tuple[int, str, str]]) -> Revision:
 
 
 class Journal:
-    def __init__(self, path: Path) -> None:
-        self.database = Database(path)
+    def __init__(self, database: Database) -> None:
+        self.database = database
 
     def latest(self) -> Revision:
         return _revision(self.database.read(_LATEST))
@@ -51,8 +51,7 @@ class Journal:
         return self._entries(revision, "kind = :kind", kind=kind)
 
     def with_ids(self, revision: int, ids: Iterable[str]) -> list[Entry]:
-        wanted = "id IN (SELECT value FROM json_each(:ids))"
-        return self._entries(revision, wanted, "id", ids=json.dumps(list(ids)))
+        return self._entries(revision, f"id {_AMONG}", "id", ids=json.dumps(list(ids)))
 
     def on_topic(self, revision: int, kind: EntryKind, topic: str, limit: int) -> list[Entry]:
         wanted = "kind = :kind AND topic = :topic"
@@ -73,20 +72,46 @@ class Journal:
         )
         return [topic for (topic,) in self.database.read(query, revision=revision, kind=kind)]
 
-    def calibration(self, revision: int, id: str) -> Calibration | None:
-        query = f"SELECT record FROM versions WHERE id = :id AND {_CURRENT}"
-        rows = self.database.read(query, revision=revision, id=id)
-        try:
-            return Calibration.model_validate_json(rows[0][0]) if rows else None
-        except ValidationError as error:
-            raise self.database.damaged() from error
+    def calibrations(self, revision: int) -> list[Calibration]:
+        query = f"SELECT record FROM versions WHERE kind = '{_CALIBRATION}' AND {_CURRENT}"
+        return [self._parse(_BAND, row[0]) for row in self.database.read(query, revision=revision)]
+
+    def records(self, revision: int, ids: Iterable[str]) -> dict[str, Record]:
+        query = (
+            "SELECT id, kind, record FROM versions INDEXED BY versions_by_id "
+            f"WHERE id {_AMONG} AND {_CURRENT}"
+        )
+        rows = self.database.read(query, revision=revision, ids=json.dumps(list(ids)))
+        return {id: self._record(kind, record) for id, kind, record in rows}
+
+    def difference(self, start: int, end: int, message: str = "") -> Change:
+        """The change that turns one revision into the other, in either direction."""
+        query = (
+            "SELECT id FROM versions WHERE added > :low AND added <= :high "
+            "OR removed > :low AND removed <= :high GROUP BY id ORDER BY max(position)"
+        )
+        ids = [id for (id,) in self.database.read(query, low=min(start, end), high=max(start, end))]
+        before, after = self.records(start, ids), self.records(end, ids)
+        return Change(
+            message=message,
+            put=tuple(after[id] for id in ids if id in after and after[id] != before.get(id)),
+            remove=tuple(id for id in ids if id in before and id not in after),
+        )
+
+    def receipts(self) -> set[str]:
+        return {key for (key,) in self.database.read("SELECT key FROM receipts")}
+
+    def received(self, keys: Iterable[str]) -> set[str]:
+        query = f"SELECT key FROM receipts WHERE key {_AMONG}"
+        return {key for (key,) in self.database.read(query, ids=json.dumps(list(keys)))}
+
+    def proposals(self) -> list[Proposal]:
+        rows = self.database.read("SELECT proposal FROM proposals ORDER BY rowid")
+        return [self._parse(_PROPOSAL, proposal) for (proposal,) in rows]
 
     def vectors(self, embedder: str, digests: Iterable[str]) -> dict[str, bytes]:
-        query = (
-            "SELECT digest, vector FROM vectors "
-            "WHERE embedder = :embedder AND digest IN (SELECT value FROM json_each(:digests))"
-        )
-        return dict(self.database.read(query, embedder=embedder, digests=json.dumps(list(digests))))
+        query = f"SELECT digest, vector FROM vectors WHERE embedder = :embedder AND digest {_AMONG}"
+        return dict(self.database.read(query, embedder=embedder, ids=json.dumps(list(digests))))
 
     def any_vector(self, embedder: str) -> bytes | None:
         query = "SELECT vector FROM vectors WHERE embedder = :embedder LIMIT 1"
@@ -94,30 +119,7 @@ class Journal:
 
     def keep_vectors(self, embedder: str, vectors: Mapping[str, bytes]) -> None:
         with self.database.transaction() as connection:
-            _insert_vectors(connection, embedder, vectors)
-
-    def commit(
-        self,
-        message: str,
-        changes: Mapping[str, Record | None],
-        embedder: str,
-        vectors: Mapping[str, bytes],
-    ) -> int:
-        """Makes each id hold its record, or nothing. Returns the latest revision's number."""
-        with self.database.transaction() as connection:
-            latest = _revision(connection.execute(_LATEST).fetchall())
-            number, counts = latest.number + 1, Counter(latest.counts)
-            for id, record in changes.items():
-                counts.update(_replace(connection, number, id, record))
-            if not connection.total_changes:
-                return latest.number
-            _insert_vectors(connection, embedder, vectors)
-            created = datetime.now(UTC).isoformat(timespec="seconds")
-            connection.execute(
-                "INSERT INTO revisions VALUES (?, ?, ?, ?, ?)",
-                (number, secrets.token_hex(8), created, storable(message), json.dumps(counts)),
-            )
-        return number
+            insert_vectors(connection, embedder, vectors)
 
     def _entries(
         self, revision: int, wanted: str, index: str = "topic", limit: int = -1, **values: object
@@ -128,40 +130,19 @@ class Journal:
             f"AND kind != '{_CALIBRATION}' AND {_CURRENT} ORDER BY position LIMIT :limit"
         )
         rows = self.database.read(query, revision=revision, limit=limit, **values)
+        return [self._parse(_ENTRY, record) for (record,) in rows]
+
+    def _record(self, kind: str, record: str) -> Record:
+        return self._parse(_BAND, record) if kind == _CALIBRATION else self._parse(_ENTRY, record)
+
+    def _parse(self, adapter: TypeAdapter[_Parsed], text: str) -> _Parsed:
         try:
-            return [_ENTRY.validate_json(record) for (record,) in rows]
+            return adapter.validate_json(text)
         except ValidationError as error:
             raise self.database.damaged() from error
 
 
-def _replace(
-    connection: sqlite3.Connection, revision: int, id: str, record: Record | None
-) -> Counter[str]:
-    """Ends the id's current version and adds the record's. Returns how the counts change."""
-    query = "SELECT position, kind, record FROM versions WHERE id = ? AND removed IS NULL"
-    position, old_kind, old = connection.execute(query, (id,)).fetchone() or (None, "", None)
-    new = record.model_dump_json() if record else None
-    change: Counter[str] = Counter()
-    if old and new and json.loads(old) == json.loads(new):
-        return change
-    if old:
-        update = "UPDATE versions SET removed = ? WHERE position = ?"
-        connection.execute(update, (revision, position))
-        change[old_kind] -= 1
-    if record:
-        kind = _CALIBRATION if isinstance(record, Calibration) else record.kind
-        if old and kind != old_kind:
-            raise InputError(f"the id {id} is taken by an entry of kind {old_kind}: give another")
-        topic = record.topic if isinstance(record, Triplet) else None
-        connection.execute(
-            "INSERT INTO versions (id, kind, topic, added, record) VALUES (?, ?, ?, ?, ?)",
-            (id, kind, topic, revision, new),
-        )
-        change[kind] += 1
-    return change
-
-
-def _insert_vectors(
+def insert_vectors(
     connection: sqlite3.Connection, embedder: str, vectors: Mapping[str, bytes]
 ) -> None:
     rows = ((embedder, digest, vector) for digest, vector in vectors.items())

@@ -41,29 +41,39 @@ Text = Annotated[
 ]
 
 
-class _Frozen(BaseModel):
+class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
-class Source(_Frozen):
+class Source(Frozen):
     """The run, and the step of it, that an entry was learned from."""
 
     run_id: Text
     step: int | None = None
 
 
-class _Entry(_Frozen):
+class _Entry(Frozen):
     """Without an id, an entry takes one from its content. Edit with `model_copy` to keep it."""
 
     id: OptionalText = ""
     origin: Literal["starter", "imported", "learned", "user"] = "user"
     sources: tuple[Source, ...] = ()
+    pinned: bool = False
+
+    @property
+    def protected(self) -> bool:
+        """Learning leaves it as it is."""
+        return self.pinned or self.origin == "user"
+
+    @property
+    def content_id(self) -> str:
+        """The same for entries that say the same, wherever they came from."""
+        return digest(self.model_dump(exclude=set(_Entry.model_fields)))
 
     @model_validator(mode="after")
     def _derive_id(self) -> Self:
         if not self.id:
-            content = self.model_dump(exclude=set(_Entry.model_fields))
-            object.__setattr__(self, "id", digest(content))
+            object.__setattr__(self, "id", self.content_id)
         return self
 
 
@@ -113,7 +123,7 @@ class Skill(_Entry):
 Entry = Triplet | Experience | Skill
 
 
-class Calibration(_Frozen):
+class Calibration(Frozen):
     """The band fitted for one model and one kind of step."""
 
     model: str
@@ -136,6 +146,10 @@ def calibration_id(model: str, top_logprobs: int, kind: StepKind, method: Method
 
 
 Record = Entry | Calibration
+
+
+def stored_kind(record: Record) -> str:
+    return "calibration" if isinstance(record, Calibration) else record.kind
 
 
 class Match(NamedTuple):

@@ -44,6 +44,11 @@ class Replica:
         entries = wanted.get_many(best)
         return [Match(entries[id], scores[id]) for id in best if id in entries]
 
+    def close(self) -> None:
+        with self._lock:
+            self._held = None
+            self._resources.close()
+
     def _scores(
         self, wanted: Contents, query: Matrix, kinds: Sequence[EntryKind], limit: int
     ) -> dict[str, float]:

@@ -1,0 +1,51 @@
+"""Shows what a change does."""
+
+from difflib import SequenceMatcher
+from typing import NamedTuple
+
+from expseek.knowledge.changes import Change
+from expseek.knowledge.contents import Contents
+from expseek.knowledge.records import Calibration, Record, stored_kind
+
+
+class Difference(NamedTuple):
+    id: str
+    before: Record | None
+    after: Record | None
+
+    @property
+    def action(self) -> str:
+        return "added" if self.before is None else "removed" if self.after is None else "changed"
+
+    def __str__(self) -> str:
+        record = self.after or self.before
+        lines = [f"{self.action} {stored_kind(record) if record else ''} {self.id}"]
+        before, after = _lines(self.before), _lines(self.after)
+        for tag, old, old_end, new, new_end in SequenceMatcher(None, before, after).get_opcodes():
+            lines += [f"{' ' if tag == 'equal' else '-'} {line}" for line in before[old:old_end]]
+            if tag != "equal":
+                lines += [f"+ {line}" for line in after[new:new_end]]
+        return "\n".join(lines)
+
+
+def differences(change: Change, snapshot: Contents) -> list[Difference]:
+    after = change.by_id()
+    before = snapshot.stored(after)
+    return [
+        Difference(id, before.get(id), new) for id, new in after.items() if new != before.get(id)
+    ]
+
+
+def describe(change: Change, snapshot: Contents) -> str:
+    """A readable diff of `snapshot` before and after the change."""
+    return "\n\n".join(map(str, differences(change, snapshot))) or "No changes."
+
+
+def _lines(record: Record | None) -> list[str]:
+    if record is None:
+        return []
+    if isinstance(record, Calibration):
+        return [f"{name}: {value}" for name, value in record if value != {}]
+    notes = record.model_dump(include={"origin", "pinned", "version"})
+    notes["runs"] = ", ".join(dict.fromkeys(source.run_id for source in record.sources))
+    return [*record.text.splitlines(), *(f"({name}: {v})" for name, v in notes.items() if v)]

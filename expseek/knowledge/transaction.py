@@ -1,0 +1,81 @@
+"""One write to the journal. What it reads stays true until it ends."""
+
+import json
+import secrets
+import sqlite3
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+
+from expseek.errors import InputError
+from expseek.knowledge.changes import Change, Proposal
+from expseek.knowledge.database import Database
+from expseek.knowledge.journal import Journal
+from expseek.knowledge.records import Record, Triplet, stored_kind
+from expseek.text import storable
+
+
+class Transaction(Journal):
+    """Reads as the journal does, on the connection that holds the write lock."""
+
+    def __init__(self, database: Database, connection: sqlite3.Connection) -> None:
+        super().__init__(database.within(connection))
+        self._connection = connection
+
+    def revise(self, message: str, changes: Mapping[str, Record | None]) -> int:
+        """Makes each id hold its record, or nothing. Returns the latest revision's number."""
+        latest = self.latest()
+        number, counts = latest.number + 1, Counter(latest.counts)
+        before = self.records(latest.number, changes)
+        changes = {id: record for id, record in changes.items() if record != before.get(id)}
+        if not changes:
+            return latest.number
+        for id, record in changes.items():
+            old = before.get(id)
+            if old and record and stored_kind(old) != stored_kind(record):
+                kind = stored_kind(old)
+                raise InputError(f"the id {id} is taken by an entry of kind {kind}: give another")
+            if old:
+                self._end_version(id, number)
+                counts[stored_kind(old)] -= 1
+            if record:
+                self._add_version(record, number)
+                counts[stored_kind(record)] += 1
+        self._connection.execute(
+            "INSERT INTO revisions VALUES (?, ?, ?, ?, ?)",
+            (number, secrets.token_hex(8), _now(), storable(message), json.dumps(counts)),
+        )
+        return number
+
+    def add_receipts(self, keys: Iterable[str]) -> None:
+        self._connection.executemany("INSERT OR IGNORE INTO receipts VALUES (?)", zip(keys))
+
+    def add_proposal(self, change: Change, reason: str) -> str:
+        proposal = Proposal(
+            id=change.fingerprint(),
+            created=_now(),
+            reason=storable(reason),
+            revision=self.latest().number,
+            change=change,
+        )
+        row = (proposal.id, proposal.model_dump_json())
+        self._connection.execute("INSERT OR IGNORE INTO proposals VALUES (?, ?)", row)
+        return proposal.id
+
+    def drop_proposal(self, id: str) -> None:
+        self._connection.execute("DELETE FROM proposals WHERE id = ?", (id,))
+
+    def _end_version(self, id: str, revision: int) -> None:
+        update = "UPDATE versions SET removed = ? WHERE id = ? AND removed IS NULL"
+        self._connection.execute(update, (revision, id))
+
+    def _add_version(self, record: Record, revision: int) -> None:
+        topic = record.topic if isinstance(record, Triplet) else None
+        self._connection.execute(
+            "INSERT INTO versions (id, kind, topic, added, record) VALUES (?, ?, ?, ?, ?)",
+            (record.id, stored_kind(record), topic, revision, record.model_dump_json()),
+        )
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")

@@ -1,0 +1,83 @@
+"""A saved run: one JSON Lines file, appended to as the run goes.
+
+The first line holds the format version and the run. Each later line updates it: `step` is merged
+into the step of that index, and every other key replaces the value before it.
+"""
+
+import secrets
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal, NotRequired, cast
+
+import orjson
+from typing_extensions import TypedDict
+
+from expseek.errors import InputError, StoreError
+from expseek.records import Bands, Citation, Run, Step, StopReason, Usage
+
+FORMAT = "expseek-trace"
+VERSION = 1
+SUFFIX = ".jsonl"
+
+
+class TracedStep(Step):
+    tokens: NotRequired[list[str]]
+    token_entropies: NotRequired[list[float] | None]
+
+
+class Grade(TypedDict):
+    correct: bool | None
+    """None when the run is unscored: nothing may be learned from it."""
+    by: Literal["match", "judge", "recorded", "feedback", "agreement", "unscored"]
+    gold: list[str]
+    reason: str
+
+
+class Trace(TypedDict):
+    run_id: str
+    run: Run
+    steps: list[TracedStep]
+    usage: Usage
+    bands: NotRequired[Bands]
+    forked_from: NotRequired[str]
+    error: NotRequired[str]
+    stop_reason: NotRequired[StopReason | None]
+    answer: NotRequired[str]
+    confidence: NotRequired[float | None]
+    citations: NotRequired[list[Citation]]
+    grade: NotRequired[Grade]
+    wrong_steps: NotRequired[list[int]]
+    """The knowledge model's verdicts on a failed run: the indexes of the steps that went wrong."""
+
+
+def new_run_id() -> str:
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(4)}"
+
+
+def read_trace(path: Path, size: int | None = None) -> Trace:
+    """The run as far as it got, or as it stood when its file had `size` bytes."""
+    *lines, _unfinished = path.read_bytes()[:size].split(b"\n")
+    trace: dict[str, Any] = {"steps": []}
+    for number, line in enumerate(lines, 1):
+        try:
+            update = orjson.loads(line)
+            if update.get("version", 0) > VERSION:
+                raise StoreError(f"{path} was written by a newer expseek: upgrade to open it")
+            if step := update.pop("step", None):
+                earlier = trace["steps"][step["index"] :]
+                trace["steps"][step["index"] :] = [{**earlier[0], **step} if earlier else step]
+        except (ValueError, TypeError, KeyError, AttributeError):
+            raise InputError(f"{path}, line {number}: not a line of an expseek trace") from None
+        trace |= update
+    if trace.get("format") != FORMAT:
+        raise InputError(f"{path} is not an expseek trace")
+    if trace.get("wrong_steps") is None:  # A null withdraws the verdicts.
+        trace.pop("wrong_steps", None)
+    return cast(Trace, trace)
+
+
+def encode(run_id: str, updates: list[dict[str, Any]], *, starts: bool) -> bytes:
+    if starts:
+        head = {"format": FORMAT, "version": VERSION, **updates[0], "run_id": run_id}
+        updates = [head, *updates[1:]]
+    return b"".join(orjson.dumps(update) + b"\n" for update in updates)
