@@ -26,6 +26,7 @@ MOST_STEPS = 1000
 # What one run may set, from Studio too, and what its trace records.
 RUN_OPTIONS = (
     "trigger", "band", "guide_steps", "guidance", "method", "seed", "max_steps", "temperature",
+    "briefing",
 )  # fmt: skip
 
 Role = Literal["agent", "guide", "judge", "embedding"]
@@ -137,6 +138,14 @@ class Settings(BaseSettings):
         None, "The most characters in a tool result. Default: 8000; 1000 for local:.", ge=200
     )
     summarize_pages: bool = _option(False, "Have the guide model summarise each visited page.")
+    reverse_image_url: Url | None = _option(
+        None, "The service that image_search may send an image to. Default: none."
+    )
+    reverse_image_api_key: SecretStr | None = _option(None, "The key of that service.")
+    python_seconds: float = _option(
+        30, "The most seconds for one run_python call.", gt=0, allow_inf_nan=False
+    )
+    python_memory_mb: int = _option(2048, "The most memory for a run's Python.", ge=256, le=2**20)
 
     trigger: Literal["entropy", "always", "never", "judge"] = _option(
         "entropy", "What decides that a step gets guidance."
@@ -152,6 +161,7 @@ class Settings(BaseSettings):
     guidance: Literal["written", "no-bank", "retrieval"] = _option(
         "written", "Write guidance from the banks, write it without them, or paste the nearest."
     )
+    briefing: bool = _option(True, "Brief the agent from stored experiences and skills.")
     method: Literal["default", "paper"] = _option(
         "default", "'paper' follows the published procedures exactly."
     )

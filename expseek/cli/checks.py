@@ -33,8 +33,7 @@ def run_checks(settings: Settings) -> Iterator[Check]:
     for name, model in (("guide", agent.models.guide), ("judge", agent.models.judge)):
         if model is not agent.models.agent:
             yield _attempt(f"{name} model", partial(_helper, model))
-    for name, ok, detail in check_tools(settings):
-        yield Check(name, "ok" if ok else "failed", detail)
+    yield from map(Check._make, check_tools(settings))
 
 
 def _attempt(name: str, check: Callable[[], str]) -> Check:

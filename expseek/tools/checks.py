@@ -1,13 +1,20 @@
 """Whether the tools can work: before a run, and for `expseek doctor`."""
 
+from typing import Literal
+
 from expseek.errors import ExpseekError, InputError
 from expseek.settings import Settings
 from expseek.tools.documents import library_for
 from expseek.tools.documents.files import KINDS
+from expseek.tools.sandbox.interpreter import sandbox_problem
 
-Check = tuple[str, bool, str]
+Check = tuple[str, Literal["ok", "warning", "failed"], str]
 
 _NAMED_PROBLEMS = 20
+_GET_A_SANDBOX = (
+    "run expseek on Linux 5.13 or later (x86-64 or ARM64) with landlock in the lsm= boot option; "
+    "elsewhere, use a Linux virtual machine or a container on such a kernel"
+)
 
 
 def check_documents(settings: Settings) -> None:
@@ -19,18 +26,24 @@ def check_documents(settings: Settings) -> None:
 
 
 def check_tools(settings: Settings) -> list[Check]:
-    """The name of each check, whether it passed, and what was found or how to fix it."""
-    checks = []
+    """The name of each check, its status, and what was found or how to fix it."""
+    checks: list[Check] = []
     for name, is_on, check in (
         ("documents", settings.docs, _describe_documents),
         ("web search", settings.uses_web, _describe_search),
     ):
         if is_on:
             try:
-                checks.append((name, True, check(settings)))
+                checks.append((name, "ok", check(settings)))
             except ExpseekError as error:
-                checks.append((name, False, str(error)))
-    return checks
+                checks.append((name, "failed", str(error)))
+    return [*checks, _check_sandbox()]
+
+
+def _check_sandbox() -> Check:
+    if problem := sandbox_problem():
+        return "sandbox", "warning", f"run_python is off, as {problem}: {_GET_A_SANDBOX}"
+    return "sandbox", "ok", "run_python is confined by Landlock and seccomp"
 
 
 def _describe_documents(settings: Settings) -> str:
@@ -40,6 +53,7 @@ def _describe_documents(settings: Settings) -> str:
     report = library.report()
     skipped = _listed(report.problems, _NAMED_PROBLEMS)
     indexed = f"files indexed: {report.files}, documents: {report.documents}"
+    indexed += f", images: {report.images}" if report.images else ""
     return f"{indexed}; skipped: {skipped}" if skipped else indexed
 
 

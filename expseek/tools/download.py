@@ -1,10 +1,10 @@
-"""Fetches a web page within limits of address, size and time."""
+"""Fetches a web page or an image within limits of address, size and time."""
 
 import socket
 import ssl
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import cache
 from http.client import HTTPException
@@ -22,12 +22,14 @@ from expseek.tools.pages import Page, may_be_pdf, read_page
 MAX_SECONDS = 15.0
 MAX_PAGE_MB = 10
 MAX_PDF_MB = 50
+MAX_IMAGE_MB = 30
 MAX_REDIRECTS = 8
 _CONNECT_SECONDS = 5.0
 _PORTS = {"http": 80, "https": 443}
+_PAGE_TYPES = "text/html,application/pdf,text/*;q=0.9,*/*;q=0.8"
+_IMAGE_TYPES = "image/jpeg,image/png,image/webp,*/*;q=0.5"
 _HEADERS = {
     "User-Agent": "Mozilla/5.0 (compatible; expseek)",
-    "Accept": "text/html,application/pdf,text/*;q=0.9,*/*;q=0.8",
     "Accept-Encoding": "gzip, deflate",
     "Connection": "close",
 }
@@ -35,14 +37,30 @@ _HEADERS = {
 
 def fetch_page(address: str, allowed_hosts: Sequence[str]) -> Page:
     """Raises InputError, with the cause, for whatever keeps the page from being read."""
+
+    def megabytes(content_type: str) -> int:
+        return MAX_PDF_MB if may_be_pdf(content_type) else MAX_PAGE_MB
+
+    return read_page(*_fetch(address, allowed_hosts, _PAGE_TYPES, megabytes))
+
+
+def fetch_image(address: str, allowed_hosts: Sequence[str]) -> bytes:
+    return _fetch(address, allowed_hosts, _IMAGE_TYPES, lambda _: MAX_IMAGE_MB)[0]
+
+
+def _fetch(
+    address: str, allowed_hosts: Sequence[str], accept: str, megabytes: Callable[[str], int]
+) -> tuple[bytes, str, str]:
+    """The body, its content type, and the address that redirects led to."""
     deadline = time.monotonic() + MAX_SECONDS
     url = _follow(httpx.URL(), address)
     for _ in range(MAX_REDIRECTS + 1):
-        with _response(url, allowed_hosts, deadline) as response:
+        with _response(url, allowed_hosts, accept, deadline) as response:
             location = response.get_redirect_location()
-            body = b"" if location else _body(response)
+            content_type = response.headers.get("Content-Type", "")
+            body = b"" if location else _body(response, megabytes(content_type))
         if not location:
-            return read_page(body, response.headers.get("Content-Type", ""), str(url))
+            return body, content_type, str(url)
         # Headers are read as Latin-1; this restores the bytes that the server sent.
         url = _follow(url, quote(location, safe="%/:?#[]@!$&'()*+,;=", encoding="latin-1"))
     raise InputError(f"refused: more than {MAX_REDIRECTS} redirects")
@@ -63,7 +81,7 @@ def _follow(base: httpx.URL, address: str) -> httpx.URL:
 
 @contextmanager
 def _response(
-    url: httpx.URL, allowed_hosts: Sequence[str], deadline: float
+    url: httpx.URL, allowed_hosts: Sequence[str], accept: str, deadline: float
 ) -> Iterator[BaseHTTPResponse]:
     host, port = url.raw_host.decode(), url.port or _PORTS[url.scheme]
     addresses = checked_addresses(host, port, allowed_hosts)
@@ -77,7 +95,7 @@ def _response(
             connection.sock = (
                 _tls().wrap_socket(plain, server_hostname=host) if is_secure else plain
             )
-            headers = {"Host": url.netloc.decode(), **_HEADERS}
+            headers = {"Host": url.netloc.decode(), "Accept": accept, **_HEADERS}
             connection.request("GET", url.raw_path.decode(), headers=headers, preload_content=False)
             with connection.getresponse() as response:
                 yield response
@@ -122,10 +140,9 @@ def _cut_off(connection: socket.socket, deadline: float) -> Iterator[None]:
                 raise InputError(f"refused: it took more than {MAX_SECONDS:g} s") from None
 
 
-def _body(response: BaseHTTPResponse) -> bytes:
+def _body(response: BaseHTTPResponse, megabytes: int) -> bytes:
     if not 200 <= response.status < 300:
         raise InputError(f"the site answered HTTP {response.status}")
-    megabytes = MAX_PDF_MB if may_be_pdf(response.headers.get("Content-Type", "")) else MAX_PAGE_MB
     too_large = InputError(f"refused: it is larger than {megabytes} MB")
     if (response.length_remaining or 0) > megabytes * 10**6:
         raise too_large

@@ -22,6 +22,7 @@ class Hit(TypedDict):
     title: str
     text: str
     table_header: NotRequired[str]
+    image_url: NotRequired[str]
 
 
 class Passage(TypedDict):
@@ -34,7 +35,12 @@ class Artifact(TypedDict):
     passages: list[Passage]
 
 
+class ImageArtifact(Artifact):
+    images: list[str]
+
+
 Observation = tuple[str, Artifact]
+ImageObservation = tuple[str, ImageArtifact]
 
 
 def size(lines: Sequence[str]) -> int:
@@ -46,6 +52,10 @@ def source_line(source: str, title: str) -> str:
     if set(terms(title)) <= set(terms(source)):
         return f"[{source}]"
     return f"[{source}] {clip(title, _TITLE_CHARS)}"
+
+
+def image_label(name: str, dimensions: tuple[int, int]) -> str:
+    return "{} ({}x{})".format(name, *dimensions)
 
 
 class Call(Generic[T]):

@@ -1,11 +1,16 @@
-"""The two LangChain tools."""
+"""The LangChain tools."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from expseek.errors import InputError
+from expseek.images import ImageStore
 from expseek.settings import Settings
-from expseek.tools.observation import Call, Hit, Observation
+from expseek.tools.image_search import ImageSearch
+from expseek.tools.observation import Call, Hit, ImageObservation, Observation
+from expseek.tools.run_python import run_code
+from expseek.tools.sandbox.interpreter import sandbox_available
+from expseek.tools.scope import current_run
 from expseek.tools.search import show_hits
 from expseek.tools.sources import Remember, Sources
 from expseek.tools.visit import Visit, show_pages, summarized
@@ -14,6 +19,11 @@ if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
 
 _SUMMARY_INPUT_RATIO = 3
+_RUN_PYTHON = (
+    "Run Python offline, with numpy, Pillow and matplotlib, your earlier variables and the PIL "
+    "images image_1, image_2, ..., and see what it prints or shows."
+)
+_IMAGE_SEARCH = "Find pictures by a text query, or by an image such as image_1."
 # By whether there are documents and whether the web is on: what is searched, and what is read.
 _REACH = {
     (False, True): ("the web", "a web page"),
@@ -59,7 +69,28 @@ def research_tools(
     ]
 
 
-def _tool(function: Callable[..., Observation], description: str) -> "BaseTool":
+def image_tools(
+    settings: Settings, store: ImageStore, *, remember: Remember | None = None
+) -> "list[BaseTool]":
+    """`run_python`, where a sandbox can start, and `image_search`. Call them within `in_run`.
+
+    `remember(key, compute)` wraps each web search and download.
+    """
+    search = ImageSearch(settings, store, remember)
+
+    def run_python(code: str) -> ImageObservation:
+        with current_run() as scope:
+            return run_code(code, scope, store, settings)
+
+    def image_search(query: str = "", image: str = "") -> ImageObservation:
+        with current_run() as scope:
+            return search(query, image, scope)
+
+    finder = _tool(image_search, _IMAGE_SEARCH)
+    return [_tool(run_python, _RUN_PYTHON), finder] if sandbox_available() else [finder]
+
+
+def _tool(function: Callable[..., tuple[str, Any]], description: str) -> "BaseTool":
     from langchain_core.tools import StructuredTool  # Keeps importing `passages` light.
 
     return StructuredTool.from_function(

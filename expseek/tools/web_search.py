@@ -1,9 +1,10 @@
 """Asks Tavily or SearXNG, with bounded retries."""
 
 import re
+from collections.abc import Callable
 
 import httpx
-from pydantic import BaseModel
+from pydantic import AliasChoices, BaseModel, Field
 from tenacity import (
     Retrying,
     retry_if_exception_type,
@@ -30,7 +31,7 @@ _OPERATOR = re.compile(
 )
 
 
-class _PassingFault(ServiceError):
+class PassingFault(ServiceError):
     """Worth another attempt."""
 
 
@@ -38,10 +39,17 @@ class _Result(BaseModel):
     url: str | None = None
     title: str | None = None
     content: str | None = None
+    image_url: str | None = Field(None, validation_alias=AliasChoices("image_url", "img_src"))
 
 
-class _Reply(BaseModel):
+class _Image(BaseModel):
+    url: str | None = None
+    description: str | None = None
+
+
+class Reply(BaseModel):
     results: list[_Result]
+    images: list[str | _Image] | None = None
     unresponsive_engines: list[object] = []
 
 
@@ -60,36 +68,62 @@ def shorten(query: str) -> str:
 
 def search_web(query: str, settings: Settings) -> list[Hit]:
     """Raises ServiceError for an outage, and InputError for a query that the service rejects."""
+    return as_hits(_ask(query, settings, for_images=False).results)
+
+
+def search_web_images(query: str, settings: Settings) -> list[Hit]:
+    """Hits that each have an `image_url`. Raises as `search_web` does."""
+    reply = _ask(query, settings, for_images=True)
+    if settings.searxng_url:
+        return as_hits([result for result in reply.results if result.image_url])
+    images = [
+        _Image(url=image) if isinstance(image, str) else image for image in reply.images or []
+    ]
+    return as_hits(
+        [_Result(url=image.url, content=image.description, image_url=image.url) for image in images]
+    )
+
+
+def with_retries(ask: Callable[[], Reply]) -> Reply:
     retrying = Retrying(
-        retry=retry_if_exception_type(_PassingFault),
+        retry=retry_if_exception_type(PassingFault),
         stop=stop_after_attempt(ATTEMPTS) | stop_before_delay(ATTEMPT_SECONDS),
         wait=wait_exponential(multiplier=FIRST_WAIT_SECONDS),
         reraise=True,
     )
-    reply = retrying(
-        _ask_searxng if settings.searxng_url else _ask_tavily, shorten(query), settings
-    )
-    hits = [
-        Hit(
-            source=one_line(tidy(result.url)),
-            title=tidy_title(result.title or ""),
-            text=tidy(result.content or ""),
-        )
-        for result in reply.results
-        if result.url
-    ]
+    return retrying(ask)
+
+
+def as_hits(results: list[_Result]) -> list[Hit]:
+    hits = []
+    for result in results:
+        if result.url:
+            hit = Hit(
+                source=one_line(tidy(result.url)),
+                title=tidy_title(result.title or ""),
+                text=tidy(result.content or ""),
+            )
+            if result.image_url:
+                hit["image_url"] = re.sub("^//", "https://", result.image_url)
+            hits.append(hit)
     return hits[:MAX_RESULTS]
 
 
-def _ask_tavily(query: str, settings: Settings) -> _Reply:
+def _ask(query: str, settings: Settings, *, for_images: bool) -> Reply:
+    ask = _ask_searxng if settings.searxng_url else _ask_tavily
+    return with_retries(lambda: ask(shorten(query), settings, for_images))
+
+
+def _ask_tavily(query: str, settings: Settings, for_images: bool) -> Reply:
     from tavily import TavilyClient, errors
 
     key = settings.tavily_api_key.get_secret_value() if settings.tavily_api_key else None
+    images = {"include_images": True, "include_image_descriptions": True} if for_images else {}
     # The service's own words are left out of the messages: they may repeat the key.
     try:
         with TavilyClient(key, api_base_url=settings.tavily_url) as client:
-            reply = client.search(query, max_results=MAX_RESULTS, timeout=ATTEMPT_SECONDS)
-        return _Reply.model_validate(reply)
+            reply = client.search(query, max_results=MAX_RESULTS, timeout=ATTEMPT_SECONDS, **images)
+        return Reply.model_validate(reply)
     except errors.BadRequestError:
         raise InputError("the search service rejected this query") from None
     except (errors.InvalidAPIKeyError, UnicodeEncodeError):
@@ -97,27 +131,31 @@ def _ask_tavily(query: str, settings: Settings) -> _Reply:
     except errors.ForbiddenError:
         raise ServiceError("Tavily refused the search: check the plan of TAVILY_API_KEY") from None
     except errors.UsageLimitExceededError:
-        raise _PassingFault("Tavily is rate-limited: wait, or check TAVILY_API_KEY") from None
+        raise PassingFault("Tavily is rate-limited: wait, or check TAVILY_API_KEY") from None
     except (errors.TimeoutError, OSError, ValueError, TypeError, AttributeError):
         # The last two are how the client fails on a reply of the wrong shape.
-        raise _PassingFault("Tavily is down: check the network and --tavily-url") from None
+        raise PassingFault("Tavily is down: check the network and --tavily-url") from None
 
 
-def _ask_searxng(query: str, settings: Settings) -> _Reply:
+def _ask_searxng(query: str, settings: Settings, for_images: bool) -> Reply:
     try:
         response = httpx.get(
             f"{str(settings.searxng_url).removesuffix('/search')}/search",
-            params={"q": query, "format": "json"},
+            params={
+                "q": query,
+                "format": "json",
+                **({"categories": "images"} if for_images else {}),
+            },
             timeout=ATTEMPT_SECONDS,
             follow_redirects=True,
         )
         if response.status_code == httpx.codes.FORBIDDEN:
             raise ServiceError("SearXNG refused: add json to search.formats at --searxng-url")
         if response.status_code == httpx.codes.TOO_MANY_REQUESTS:
-            raise _PassingFault("SearXNG is rate-limited: wait, or check --searxng-url")
-        reply = _Reply.model_validate(response.raise_for_status().json())
+            raise PassingFault("SearXNG is rate-limited: wait, or check --searxng-url")
+        reply = Reply.model_validate(response.raise_for_status().json())
     except (httpx.HTTPError, ValueError):
-        raise _PassingFault("SearXNG is down: check the network and --searxng-url") from None
+        raise PassingFault("SearXNG is down: check the network and --searxng-url") from None
     if reply.unresponsive_engines and not reply.results:
-        raise _PassingFault("SearXNG's engines did not answer: check the server at --searxng-url")
+        raise PassingFault("SearXNG's engines did not answer: check the server at --searxng-url")
     return reply

@@ -1,9 +1,12 @@
-from dataclasses import dataclass
+import uuid
+from dataclasses import dataclass, field
 
 import pytest
 
+from expseek.images import ImageStore
 from expseek.settings import Settings
-from expseek.tools import research_tools, web_search
+from expseek.tools import image_tools, research_tools, web_search
+from expseek.tools.scope import RunScope, end_run, in_run
 from tests.support.loopback import Response
 
 
@@ -12,6 +15,7 @@ class Result:
     content: str
     status: str
     passages: list
+    images: list = field(default_factory=list)
 
     @property
     def sources(self):
@@ -43,6 +47,38 @@ class Tools:
         assert 0 < len(result.content) <= self.settings.observation_limit
         assert all(text in result.content for text in result.texts)
         return result
+
+
+class Run(Tools):
+    """One run with the image tools, whose task has these images."""
+
+    def __init__(self, tavily_url, images=(), remember=None, **options):
+        self.settings = Settings(tavily_url=tavily_url, **options)
+        self.store = ImageStore(self.settings.home / "images")
+        self.scope = RunScope(uuid.uuid4().hex, [self.store.add(data, "task") for data in images])
+        tools = image_tools(self.settings, self.store, remember=remember)
+        self.by_name = {tool.name: tool for tool in tools}
+
+    def python(self, code):
+        with in_run(self.scope):
+            return self._call("run_python", code=code)
+
+    def image_search(self, **args):
+        with in_run(self.scope):
+            return self._call("image_search", **args)
+
+
+@pytest.fixture
+def start_run(tavily):
+    runs = []
+
+    def start(*images, **options):
+        runs.append(Run(tavily.url, images, **options))
+        return runs[-1]
+
+    yield start
+    for run in runs:
+        end_run(run.scope.key)
 
 
 @pytest.fixture(autouse=True)

@@ -100,7 +100,7 @@ def test_the_web_is_off_unless_asked_for(tools, docs, tavily, site):
     both = tools(docs=docs, web=True, allow_host=site.host)
     assert both.search("owls").texts == ["They hunt voles.", "Owls nest."]
     assert both.visit(["Owls", site.url]).texts == ["They hunt voles.", "Online."]
-    assert [ok for _, ok, _ in check_tools(both.settings)] == [True, True]
+    assert [status for _, status, _ in check_tools(both.settings)[:2]] == ["ok", "ok"]
 
 
 def test_changes_are_followed_and_nothing_else_is_read(agent, docs, monkeypatch):
@@ -149,8 +149,8 @@ def test_what_cannot_be_read_is_named_and_the_rest_is_served(agent, docs, caplog
     (docs / "a.docx").write_text("no")
     (docs / "part.jsonl").write_text('{"text": "Herons wade."}\n{"text": \n[1]\n')
     assert agent.search("herons").sources == ["part.jsonl#1"]
-    [(name, ok, detail)] = check_tools(agent.settings)
-    assert (name, ok) == ("documents", True)
+    name, status, detail = check_tools(agent.settings)[0]
+    assert (name, status) == ("documents", "ok")
     assert detail.startswith("files indexed: 3, documents: 4")
     assert "a.docx: not a" in detail
     for problem in ("bad.pdf: unreadable", "part.jsonl: line 2, 3"):

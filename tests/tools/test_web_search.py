@@ -121,8 +121,8 @@ def test_searxng(tools, tavily, serve):
     ):
         searxng.respond = lambda request, reply=reply: reply
         assert agent.search("owls").status == "outage"
-    [(_, ok, detail)] = check_tools(agent.settings)
-    assert (ok, "search.formats" in detail, tavily.requests) == (False, True, [])
+    _, status, detail = check_tools(agent.settings)[0]
+    assert (status, "search.formats" in detail, tavily.requests) == ("failed", True, [])
 
 
 def test_remember_holds_the_web_still_but_not_its_failures(tools, tavily, site):

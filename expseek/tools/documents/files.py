@@ -5,11 +5,14 @@ import stat
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from expseek.images import EXTENSIONS
 from expseek.text import storable
 
-KINDS = "Markdown, text, HTML, PDF or JSONL"
+KINDS = "Markdown, text, HTML, PDF, JSONL or image"
 JSONL = "application/jsonl"
+IMAGE = "image/*"
 CONTENT_TYPES = {
+    **dict.fromkeys(EXTENSIONS, IMAGE),
     **dict.fromkeys(("md", "markdown", "mdx", "txt", "text", "rst"), "text/plain"),
     **dict.fromkeys(("html", "htm", "xhtml"), "text/html"),
     **dict.fromkeys(("jsonl", "ndjson"), JSONL),

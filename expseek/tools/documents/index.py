@@ -3,16 +3,16 @@
 import json
 import sqlite3
 from collections import Counter
-from collections.abc import Iterable
 from pathlib import PurePosixPath
 
 from expseek.text import terms
-from expseek.tools.documents.reading import Document
+from expseek.tools.documents.files import IMAGE, content_type
+from expseek.tools.documents.reading import Contents, Document
 from expseek.tools.ranking import stems
 from expseek.tools.splitting import chunks
 
 # Raise this when the tables, or how text is read, split or stemmed, change.
-VERSION = 1
+VERSION = 2
 EVERY_PASSAGE = ""
 """The stem that counts all passages."""
 
@@ -30,6 +30,12 @@ CREATE TABLE IF NOT EXISTS passages (
     id INTEGER PRIMARY KEY, document INTEGER REFERENCES documents ON DELETE CASCADE,
     stems TEXT, table_header TEXT, text TEXT
 );
+CREATE TABLE IF NOT EXISTS pictures (
+    file TEXT PRIMARY KEY REFERENCES files ON DELETE CASCADE, fingerprint BLOB
+);
+CREATE TABLE IF NOT EXISTS captions (
+    file TEXT REFERENCES files ON DELETE CASCADE, picture TEXT, text TEXT
+);
 CREATE TABLE IF NOT EXISTS frequencies (stem TEXT PRIMARY KEY, passages INTEGER) WITHOUT ROWID;
 CREATE VIRTUAL TABLE IF NOT EXISTS matches USING fts5 (stems, content='', tokenize=ascii);
 CREATE INDEX IF NOT EXISTS documents_by_file ON documents (file);
@@ -37,6 +43,8 @@ CREATE INDEX IF NOT EXISTS documents_by_address ON documents (address);
 CREATE INDEX IF NOT EXISTS aliases_by_alias ON aliases (alias);
 CREATE INDEX IF NOT EXISTS aliases_by_document ON aliases (document);
 CREATE INDEX IF NOT EXISTS passages_by_document ON passages (document);
+CREATE INDEX IF NOT EXISTS captions_by_file ON captions (file);
+CREATE INDEX IF NOT EXISTS captions_by_picture ON captions (picture);
 COMMIT;
 """
 
@@ -66,10 +74,14 @@ class Update:
             self._frequencies.subtract({EVERY_PASSAGE, *stemmed.split()})
         self._database.execute("DELETE FROM files WHERE name = ?", (name,))
 
-    def add(
-        self, name: str, signature: str, documents: Iterable[Document], problem: str | None
-    ) -> None:
+    def add(self, name: str, signature: str, contents: Contents) -> None:
+        documents, problem, captions = contents
         self._database.execute("INSERT INTO files VALUES (?, ?, ?)", (name, signature, problem))
+        if content_type(name) == IMAGE:
+            self._database.execute("INSERT INTO pictures VALUES (?, NULL)", (name,))
+        self._database.executemany(
+            "INSERT INTO captions VALUES (?, ?, ?)", [(name, *caption) for caption in captions]
+        )
         for document in documents:
             self._add_document(name, document)
 

@@ -33,6 +33,7 @@ logger = logging.getLogger(__name__)
 class Report(NamedTuple):
     files: int
     documents: int
+    images: int
     problems: list[str]
 
 
@@ -47,48 +48,52 @@ class Library:
         self._warned: set[str] = set()
 
     def search(self, query: str) -> list[Hit]:
-        found = self._read(lambda database: lookup.search(database, query))
+        found = self.transact(lambda database: lookup.search(database, query))
         if any(map(self._has_changed, {name for name, _ in found})):
-            found = self._read(lambda database: lookup.search(database, query), rescan=True)
+            found = self.transact(lambda database: lookup.search(database, query), rescan=True)
         return [hit for _, hit in found]
 
     def find(self, *names: str) -> Document | None:
         """The document that the first of these names fits. Raises InputError if several do."""
-        inside = f"{self._folder}/"
+        inside = f"{self.folder}/"
         names = tuple(name.removeprefix(f"file://{inside}").removeprefix(inside) for name in names)
-        found = self._read(lambda database: lookup.find(database, names))
+        found = self.transact(lambda database: lookup.find(database, names))
         if not found or self._has_changed(found[0]):
-            found = self._read(lambda database: lookup.find(database, names), rescan=True)
+            found = self.transact(lambda database: lookup.find(database, names), rescan=True)
         return found[1] if found else None
 
     def has_documents(self) -> bool:
         def any_document(database: sqlite3.Connection) -> bool:
-            return bool(database.execute("SELECT 1 FROM documents LIMIT 1").fetchone())
+            rows = database.execute("SELECT 1 FROM documents UNION ALL SELECT 1 FROM pictures")
+            return bool(rows.fetchone())
 
-        return self._read(any_document) or self._read(any_document, rescan=True)
+        return self.transact(any_document) or self.transact(any_document, rescan=True)
 
     def report(self) -> Report:
         def count(database: sqlite3.Connection) -> Report:
             counts = database.execute("SELECT count(DISTINCT file), count(*) FROM documents")
             indexed, documents = counts.fetchone()
+            (images,) = database.execute("SELECT count(*) FROM pictures").fetchone()
             problems = self._problems(database) + sorted(self._scan.other_kinds)
-            return Report(indexed, documents, problems)
+            return Report(indexed, documents, images, problems)
 
-        return self._read(count, rescan=True)
+        return self.transact(count, rescan=True)
 
     @cached_property
-    def _folder(self) -> Path:
+    def folder(self) -> Path:
         return self._docs.parent if self._docs.is_file() else self._docs
 
     def _has_changed(self, name: str) -> bool:
-        return files.signature(self._folder / name) != self._scan.signatures.get(name)
+        return files.signature(self.folder / name) != self._scan.signatures.get(name)
 
-    def _read(self, query: Callable[[sqlite3.Connection], T], *, rescan: bool = False) -> T:
+    def transact(self, query: Callable[[sqlite3.Connection], T], *, rescan: bool = False) -> T:
+        """Run `query` in one transaction, on an index that has caught up with the files."""
+
         def attempt() -> T:
             with self._refreshing:
                 if rescan or time.monotonic() >= self._next_scan or not self._path.exists():
                     self._refresh()
-            with self._connect() as database:
+            with self._connect() as database, database:
                 database.execute("BEGIN")
                 return query(database)
 
@@ -131,7 +136,7 @@ class Library:
             for name in names:
                 update.remove(name)
                 if name in scan.signatures:
-                    update.add(name, scan.signatures[name], *read_file(self._folder / name, name))
+                    update.add(name, scan.signatures[name], read_file(self.folder / name, name))
             update.finish()
 
     def _problems(self, database: sqlite3.Connection) -> list[str]:

@@ -2,11 +2,13 @@
 
 import json
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from expseek.errors import InputError
-from expseek.tools.documents.files import JSONL, content_type
+from expseek.tools.documents.captions import find_captions
+from expseek.tools.documents.files import IMAGE, JSONL, content_type
 from expseek.tools.pages import Page, decode, read_page, text_page, tidy_title
 
 MAX_FILE_MB = 500
@@ -22,22 +24,32 @@ class Document(NamedTuple):
     page: Page
 
 
-def read_file(path: Path, name: str) -> tuple[list[Document], str | None]:
-    """The documents in a file, and what kept any of it from being read."""
+class Contents(NamedTuple):
+    """`problem` is what kept any of the file from being read."""
+
+    documents: list[Document]
+    problem: str | None = None
+    captions: Sequence[tuple[str, str]] = ()
+
+
+def read_file(path: Path, name: str) -> Contents:
+    if content_type(name) == IMAGE:
+        return Contents([])
     try:
         if path.stat().st_size > MAX_FILE_MB * 10**6:
-            return [], f"it is larger than {MAX_FILE_MB} MB"
+            return Contents([], f"it is larger than {MAX_FILE_MB} MB")
         body = path.read_bytes()
         if content_type(name) == JSONL:
-            return _read_records(decode(body), name)
+            return Contents(*_read_records(decode(body), name))
         page = read_page(body, content_type(name), name)
     except OSError as error:
-        return [], error.strerror
+        return Contents([], error.strerror)
     except InputError as error:
-        return [], str(error)
+        captions = find_captions(body, name)  # A gallery may have no other text.
+        return Contents([], None if captions else str(error), captions)
     if not page["title"] and (title := _MARKDOWN_TITLE.match(page["text"])):
         page["title"] = tidy_title(title[title.lastindex or 0])
-    return [Document(name, page)], None
+    return Contents([Document(name, page)], None, find_captions(body, name))
 
 
 def _read_records(text: str, name: str) -> tuple[list[Document], str | None]:

@@ -1,0 +1,1 @@
+"""The code of the sandboxed process, which cannot import the rest of expseek."""
