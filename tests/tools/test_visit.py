@@ -119,7 +119,9 @@ def test_pages_are_fetched_together_and_share_the_limit(tools, serve):
         return Response(status=404) if request.path == "/gone" else article(paragraphs(90))
 
     site = serve(respond)
-    found = tools(allow_host=site.host).visit([f"{site.url}/{path}" for path in ("a", "gone", "b")])
+    found = tools(allow_host=site.host, observation_chars=1500).visit(
+        [f"{site.url}/{path}" for path in ("a", "gone", "b")]
+    )
     assert (found.status, found.sources) == ("ok", [f"{site.url}/a", f"{site.url}/b"])
     assert all(len(text) > 500 for text in found.texts)
     assert found.content.endswith(f"HTTP 404 ({site.url}/gone)")

@@ -7,7 +7,7 @@ import select
 import signal
 import sys
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -57,8 +57,11 @@ class Interpreter:
         self._given: dict[str, Path] = {}
         self._printed = bytearray()
         try:
-            self._folder = Folder()
-            self._process = launch(self._folder.path, memory_mb)
+            with ExitStack() as undo:
+                self._folder = Folder()
+                undo.callback(self._folder.remove)
+                self._process = launch(self._folder.path, memory_mb)
+                undo.pop_all()
         except OSError as error:
             raise ServiceError(f"the sandbox cannot start ({error})") from None
         process = self._process
