@@ -17,6 +17,9 @@ _DATES = (
     r"(?P<year>\d{4}) (?:年 )?(?P<month>\d\d?) (?:月 )?(?P<day>\d\d?)(?: 日)?",
     r"(?P<day>\d\d?)(?:th)? (?:of )?(?P<month>[a-z]{3,9}) (?P<year>\d{4})",
     r"(?P<month>[a-z]{3,9}) (?P<day>\d\d?)(?:th)? (?P<year>\d{4})",
+    # 01/02/2024 may be either of two days, so it is compared as written.
+    r"(?P<day>1[3-9]|[23]\d) (?P<month>\d\d?) (?P<year>\d{4})",
+    r"(?P<month>\d\d?) (?P<day>1[3-9]|[23]\d) (?P<year>\d{4})",
 )
 
 
@@ -100,7 +103,7 @@ def _spellings(gold: Sequence[str]) -> list[str]:
 
 
 def _date(text: str) -> date | None:
-    plain = " ".join(words(text))
+    plain = " ".join(words(re.sub(r"(?<=\d)\.(?=\d)", "/", text)))
     for pattern in _DATES:
         if found := re.fullmatch(pattern, plain):
             named = (

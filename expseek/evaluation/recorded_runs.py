@@ -11,8 +11,8 @@ from expseek.protocol.parser import parse_step
 from expseek.records import (
     Guidance,
     Passage,
-    Run,
     StopReason,
+    blank_run,
     latest_answer,
     new_step,
     total_usage,
@@ -70,16 +70,7 @@ def to_trace(rollout: Rollout, model: str) -> Trace:
     identity = digest(rollout.question, rollout.rollout_id, rollout.elapsed_time, texts)
     return Trace(
         run_id=f"recorded-{identity}",
-        run=Run(
-            question=rollout.question,
-            instructions="",
-            earlier_turns=[],
-            started="",
-            model=model,
-            seed=0,
-            revision=0,
-            options={},
-        ),
+        run=blank_run(rollout.question, model=model),
         steps=steps,
         usage=total_usage(),
         stop_reason=_STOP_REASONS.get(rollout.termination),

@@ -22,7 +22,8 @@ _MAX_BYTES = MAX_MEGABYTES * 1_000_000
 _HEADER_WITHIN = 30
 _NO_SEPARATOR = "\x1f"  # First, so that a file of one column keeps its commas.
 _SEPARATORS = (_NO_SEPARATOR, ",", "\t", ";", "|")
-_BETWEEN_OBJECTS = re.compile(r"[\s,\[\]\ufeff]*")
+_BETWEEN_OBJECTS = re.compile(r"(?:[\s,\[\]\ufeff]|(?:#|//).*)*")
+_FENCE = re.compile(r"\A```\w*$|^```\s*\Z", re.M)
 _NO_HEADER = "no header with a question column: name one 'question', 'problem' or 'prompt'"
 
 
@@ -52,7 +53,7 @@ def read_rows(path: Path) -> list[Row]:
         raise InputError(
             f"{path}, line {line}: not UTF-8 text: save the file as UTF-8 or as .xlsx"
         ) from None
-    text = re.sub(r"\r+\n?", "\n", text)
+    text = _FENCE.sub("", re.sub(r"\r+\n?", "\n", text))
     suffix = path.suffix.lower()
     if "json" in suffix or (
         suffix not in (".csv", ".tsv") and text.lstrip().startswith(("{", "["))

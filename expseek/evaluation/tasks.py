@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from expseek.errors import InputError
-from expseek.evaluation.task_columns import NAMES, Field, plain_name
+from expseek.evaluation.task_columns import NAMES, Field, field_of, plain_name
 from expseek.evaluation.task_rows import Row, read_rows
 from expseek.text import clip, storable
 
@@ -31,7 +31,9 @@ class Task:
 
 def read_tasks(path: Path | str) -> list[Task]:
     path = Path(path).expanduser()
-    rows = [row for row in read_rows(path) if any(_texts(row, field) for field in NAMES)]
+    rows = [row for row in read_rows(path) if not _is_empty(row)]
+    if rows and _is_total(rows[-1]):
+        rows.pop()
     if not rows:
         raise InputError(f"{path} holds no tasks: it needs a 'question' and may have an 'answer'")
     folder = path.absolute().parent
@@ -48,6 +50,17 @@ def read_tasks(path: Path | str) -> list[Task]:
             "remove the task"
         )
     return list(tasks.values())
+
+
+def _is_empty(row: Row) -> bool:
+    """A note in another column is no task, but an object with other keys may be a misspelt one."""
+    has_columns = not row.values or any(field_of(name) == "question" for name, _ in row.values)
+    return has_columns and not any(_texts(row, field) for field in NAMES)
+
+
+def _is_total(row: Row) -> bool:
+    labelled = any(plain_name(value) in ("total", "totals") for _, value in row.values)
+    return labelled and plain_name(_single(row, "question")) in ("", "total", "totals")
 
 
 def _question(row: Row) -> str:
