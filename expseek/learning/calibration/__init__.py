@@ -1,0 +1,6 @@
+"""Fits the gate's entropy bands to graded runs."""
+
+from expseek.learning.calibration.fitting import calibrate, worth_storing
+from expseek.learning.calibration.reporting import as_document, summary
+
+__all__ = ["as_document", "calibrate", "summary", "worth_storing"]

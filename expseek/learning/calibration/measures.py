@@ -1,0 +1,52 @@
+"""How well a signal, or a band on it, tells wrong steps from right ones."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from expseek.guidance.gate import firing_probability
+from expseek.learning.calibration.samples import Floats, Mask
+
+
+class Limits(NamedTuple):
+    lower: float
+    upper: float
+
+
+def share_below(values: Floats, others: Floats) -> Floats:
+    """For each value, the share of `others` under it. A tie counts as half."""
+    ordered = np.sort(others)
+    below = np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")
+    return below / (2 * len(ordered))
+
+
+def auroc(values: Floats, wrong: Mask) -> float | None:
+    """The chance that a wrong step scores higher than a right one."""
+    if wrong.all() or not wrong.any():
+        return None
+    return float(share_below(values[wrong], values[~wrong]).mean())
+
+
+def roc(values: Floats, wrong: Mask) -> tuple[Floats, Floats]:
+    """False alarms and recall at every threshold, from the lowest."""
+    thresholds = np.append(np.unique(values), np.inf)
+    false_alarms, recall = (
+        1 - np.searchsorted(np.sort(part), thresholds) / len(part)
+        for part in (values[~wrong], values[wrong])
+    )
+    return false_alarms, recall
+
+
+def ks(values: Floats, wrong: Mask) -> float:
+    false_alarms, recall = roc(values, wrong)
+    return float(np.abs(recall - false_alarms).max())
+
+
+def firing(values: Floats, band: Limits) -> Floats:
+    return np.array([firing_probability(value, *band) for value in values.tolist()])
+
+
+def rates(fired: Floats, wrong: Mask) -> dict[str, float | None]:
+    """Mean firing probabilities. Unknown where there are no such steps."""
+    parts = {"recall": fired[wrong], "false_alarms": fired[~wrong], "share": fired}
+    return {name: float(part.mean()) if part.size else None for name, part in parts.items()}

@@ -1,0 +1,73 @@
+"""A calibration as JSON, as one line, and as a few lines."""
+
+from typing import Any
+
+from expseek.knowledge.records import Calibration
+
+SIGNAL_NAMES = {
+    "mean": "mean entropy",
+    "peaks": "mean of the 10 highest token entropies",
+    "window": "mean entropy of the worst 32 tokens in a row",
+    "thought": "mean entropy of the thought",
+}
+
+
+def as_document(calibration: Calibration) -> dict[str, Any]:
+    fields = calibration.model_dump(include={"signal", "usable", "lower", "upper"})
+    return {**fields, **calibration.report}
+
+
+def summary(calibration: Calibration) -> str:
+    figures = as_document(calibration)
+    parts = [_counts(figures), _auroc(figures), _outcome(figures)]
+    if calibration.usable:
+        parts.append(_rates(figures))
+    return f"{calibration.kind} steps: {'; '.join(filter(None, parts))}"
+
+
+def details(calibration: Calibration) -> dict[str, str]:
+    """Lines of the report, by their label."""
+    figures = as_document(calibration)
+    lines = {"Data": _counts(figures)}
+    if figures["auroc"] is not None:
+        lines["Signal"] = f"{calibration.signal}: {SIGNAL_NAMES[calibration.signal]}"
+        lines["Separation"] = f"{_auroc(figures)}, KS {figures['ks']:.2f}"
+    lines["Result"] = _outcome(figures)
+    if calibration.usable:
+        lines["Expected"] = _rates(figures)
+    if test := figures.get("test"):
+        lines["On --test"] = "; ".join(filter(None, [_counts(test), _auroc(test), _rates(test)]))
+    return lines
+
+
+def _counts(figures: dict[str, Any]) -> str:
+    return f"{figures['wrong']} wrong of {figures['n']}, from {figures['questions']} questions"
+
+
+def _auroc(figures: dict[str, Any]) -> str:
+    if figures["auroc"] is None:
+        return ""
+    interval = figures.get("auroc_interval")
+    spread = f" (95% interval {interval[0]:.2f} to {interval[1]:.2f})" if interval else ""
+    return f"AUROC {figures['auroc']:.2f}{spread}"
+
+
+def _rates(figures: dict[str, Any]) -> str:
+    phrases = {
+        "recall": "catches {:.0%} of wrong steps",
+        "false_alarms": "interrupts {:.0%} of right ones",
+        "share": "guides {:.0%} of all",
+    }
+    return ", ".join(
+        phrase.format(figures[name])
+        for name, phrase in phrases.items()
+        if figures[name] is not None
+    )
+
+
+def _outcome(figures: dict[str, Any]) -> str:
+    if figures["usable"]:
+        return f"band {figures['lower']:.3f}:{figures['upper']:.3f} on {figures['signal']}"
+    if figures["verdict"] == "weak":
+        return f"signal too weak ({figures['reason']}), so signs of trouble alone trigger guidance"
+    return f"too little data to tell ({figures['reason']}), so nothing is stored"

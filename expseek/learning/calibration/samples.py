@@ -1,0 +1,104 @@
+"""Picks the steps that a band may be fitted to, and labels each one right or wrong."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from expseek.errors import InputError
+from expseek.models.entropy import FULL_VOCABULARY, SIGNALS
+from expseek.records import Step, follows_guidance, latest_answer
+from expseek.settings import Settings, StepKind
+from expseek.traces import Trace
+
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+
+class Origin(NamedTuple):
+    """Entropies of different origins are on different scales."""
+
+    model: str
+    top_logprobs: int
+
+    def __str__(self) -> str:
+        if self.top_logprobs == FULL_VOCABULARY:
+            return f"{self.model} (full vocabulary)"
+        return f"{self.model} (top {self.top_logprobs} logprobs)"
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Steps of one kind and origin, as columns."""
+
+    signals: dict[str, Floats]
+    wrong: Mask
+    questions: NDArray[np.intp]
+    """Each step's question, numbered from 0 without gaps."""
+
+    @property
+    def question_count(self) -> int:
+        return int(self.questions.max(initial=-1)) + 1
+
+    def where(self, chosen: Mask) -> Self:
+        return type(self)(
+            {name: values[chosen] for name, values in self.signals.items()},
+            self.wrong[chosen],
+            np.unique(self.questions[chosen], return_inverse=True)[1],
+        )
+
+
+class _Labelled(NamedTuple):
+    origin: Origin
+    question: str
+    step: Step
+    wrong: bool
+
+
+def origins(runs: list[Trace]) -> list[Origin]:
+    return sorted({labelled.origin for labelled in _labelled(runs)})
+
+
+def choose_origin(runs: list[Trace], settings: Settings) -> Origin:
+    configured = Origin(settings.model, settings.top_logprobs)
+    found = origins(runs)
+    found = [origin for origin in found if origin.model == settings.model] or found
+    if len({origin.model for origin in found}) == 1:
+        found = [
+            origin for origin in found if origin.top_logprobs == settings.top_logprobs
+        ] or found
+    if len(found) > 1:
+        raise InputError(
+            f"these runs cannot share a band: {', '.join(map(str, found))}. "
+            "Pick with --model and --top-logprobs, or give the runs of one"
+        )
+    return found[0] if found else configured
+
+
+def sample_of(runs: list[Trace], origin: Origin, kind: StepKind) -> Sample:
+    rows = [row for row in _labelled(runs) if (row.origin, row.step["kind"]) == (origin, kind)]
+    # In one order, so that the result does not depend on the order of the files.
+    rows.sort(key=lambda row: (row.question, row.step["entropy"], row.wrong))
+    return Sample(
+        {name: np.array([row.step["signals"][name] for row in rows]).round(9) for name in SIGNALS},
+        np.array([row.wrong for row in rows], dtype=bool),
+        np.unique([row.question for row in rows], return_inverse=True)[1],
+    )
+
+
+def _labelled(runs: list[Trace]) -> Iterator[_Labelled]:
+    for run in runs:
+        if "grade" not in run or run["grade"]["correct"] is None:
+            continue
+        steps, failed = list[Step](run["steps"]), not run["grade"]["correct"]
+        verdicts = run.get("wrong_steps") if failed else None
+        for step in steps:
+            if step["entropy"] is None or follows_guidance(steps, step["index"]):
+                continue
+            if verdicts is None and step["answer"] not in (None, latest_answer(steps)):
+                continue  # The grade is that of the answer that replaced this one.
+            origin = Origin(run["run"]["model"], step["top_logprobs"])
+            wrong = failed if verdicts is None else step["index"] in verdicts
+            yield _Labelled(origin, run["run"]["question"], step, wrong)
