@@ -17,5 +17,9 @@ class ContextFullError(ServiceError):
     """The prompt does not fit in the model's context window."""
 
 
+class UnreadableReplyError(ServiceError):
+    """The model answered, but not in the form that was asked for."""
+
+
 class StoreError(ExpseekError):
     """The operator must look at the folder that holds knowledge and traces."""

@@ -1,5 +1,6 @@
 """The records of a run, shared by graph state, traces, learning and evaluation."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from typing_extensions import TypedDict
@@ -73,6 +74,8 @@ class Step(TypedDict):
     observation: str | None
     status: ToolStatus | None
     passages: list[Passage]
+    images: list[str]
+    """References to the images that the step's tools returned."""
     entropy: float | None
     signals: dict[str, float]
     gate: Gate | None
@@ -80,6 +83,8 @@ class Step(TypedDict):
     guidance: Guidance | None
     notes: list[str]
     """What went wrong around the step without stopping the run."""
+    outage: bool
+    """Whether a service failed the step's tools, guide or judge, which is no fault of the agent."""
     trimmed: int
     """How many of the oldest exchanges were left out of this step's prompt."""
     top_logprobs: int
@@ -89,18 +94,47 @@ class Step(TypedDict):
 
 class Turn(TypedDict):
     question: str
+    images: list[str]
     answer: str
+
+
+class Briefing(TypedDict):
+    text: str
+    subtasks: list[str]
+    retrieved: list[str]
+    """Ids of experiences and skills; `used` holds those that reached the text."""
+    used: list[str]
+    notes: list[str]
+    outage: bool
 
 
 class Run(TypedDict):
     question: str
+    images: list[str]
     instructions: str
     earlier_turns: list[Turn]
+    briefing: Briefing | None
     started: str
     model: str
     seed: int
     revision: int
     options: dict[str, Any]
+
+
+def blank_run(question: str, *, model: str, seed: int = 0) -> Run:
+    """For a run that never started here."""
+    return Run(
+        question=question,
+        images=[],
+        instructions="",
+        earlier_turns=[],
+        briefing=None,
+        started="",
+        model=model,
+        seed=seed,
+        revision=0,
+        options={},
+    )
 
 
 def new_step(index: int, **fields: Any) -> Step:
@@ -114,11 +148,13 @@ def new_step(index: int, **fields: Any) -> Step:
         observation=None,
         status=None,
         passages=[],
+        images=[],
         entropy=None,
         signals={},
         gate=None,
         guidance=None,
         notes=[],
+        outage=False,
         trimmed=0,
         top_logprobs=0,
         usage=total_usage(),
@@ -138,6 +174,12 @@ def total_usage(*parts: Usage) -> Usage:
 
 def latest_answer(steps: list[Step]) -> str | None:
     return next((step["answer"] for step in reversed(steps) if step["answer"]), None)
+
+
+def run_images(run: Run, steps: Sequence[Step]) -> list[str]:
+    """Every image of a run, in the order that names them image_1, image_2 and so on."""
+    holders: list[Turn | Run | Step] = [*run["earlier_turns"], run, *steps]
+    return list(dict.fromkeys(image for holder in holders for image in holder["images"]))
 
 
 def follows_guidance(steps: list[Step], index: int) -> bool:

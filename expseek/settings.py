@@ -171,6 +171,7 @@ class Settings(BaseSettings):
     max_steps: int = _option(
         30, "The most steps in a run, the answer included.", ge=1, le=MOST_STEPS
     )
+    max_experiences: int = _option(120, "Learning prunes its own experiences to this many.", ge=1)
     workers: int = _option(8, "Queries, pages or rollouts handled at once.", ge=1, le=512)
 
     home: Annotated[Path, AfterValidator(_folder)] = Field(

@@ -7,7 +7,7 @@ from langgraph.graph.message import add_messages
 from langgraph.managed import RemainingSteps
 from typing_extensions import TypedDict
 
-from expseek.records import Bands, Citation, Run, Step, StopReason, Usage
+from expseek.records import Bands, Briefing, Citation, Run, Step, StopReason, Usage
 
 Update = dict[str, Any]
 
@@ -28,6 +28,8 @@ class Output(Input):
     confidence: float | None
     citations: list[Citation]
     usage: Usage
+    seconds: float
+    briefing: Briefing | None
     steps: Annotated[list[Step], merge_steps]
 
 

@@ -9,6 +9,8 @@ UNSPACED = (
     "\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\U00020000-\U0002fa1f"
 )
 _RUNS = re.compile(f"([{UNSPACED}]+)|([^\\W_{UNSPACED}]+)")
+_WORD = re.compile(f"[{UNSPACED}]{{1,2}}[，。、；：！？]*|[^\\s{UNSPACED}]+")
+_WHOLE_SENTENCES = re.compile(r".*(?:[.!?]\s|[。！？\n])", re.S)
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
@@ -26,6 +28,21 @@ def terms(text: str) -> list[str]:
 def clip(text: str, limit: int) -> str:
     """At most `limit` characters, ending in an ellipsis if any were dropped."""
     return text if len(text) <= limit else text[: max(0, limit - 1)] + "…"
+
+
+def count_words(text: str) -> int:
+    """Two characters of an unspaced script count as a word."""
+    return len(_WORD.findall(text))
+
+
+def first_words(text: str, limit: int) -> str:
+    """At most `limit` words, ending with a whole sentence or line if one fits."""
+    words = list(_WORD.finditer(text))
+    if len(words) <= limit:
+        return text
+    head = text[: words[limit].start()]
+    whole = _WHOLE_SENTENCES.match(head)
+    return (whole[0] if whole else head).rstrip()
 
 
 def estimate_tokens(text: str) -> int:

@@ -6,14 +6,19 @@ import sys
 import click
 
 from expseek.cli.ask import ask
+from expseek.cli.calibrate import calibrate
 from expseek.cli.doctor import doctor
+from expseek.cli.evaluate import evaluate
+from expseek.cli.feedback import feedback
 from expseek.cli.kb import kb
+from expseek.cli.traces import traces
+from expseek.cli.learn import learn
 from expseek.errors import ExpseekError, InputError
 from expseek.text import one_line
 
 
 @click.group(
-    commands=[ask, kb, doctor],
+    commands=[ask, learn, evaluate, calibrate, kb, feedback, traces, doctor],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="expseek")

@@ -27,6 +27,10 @@ class LiveRun(ExitStack):
         return self
 
     def show(self, state: dict[str, Any]) -> None:
+        if (briefing := state.get("briefing")) and not state["steps"]:
+            self._print("briefing", clip(briefing["text"], 800) or "nothing stored applies", "blue")
+            for note in briefing["notes"]:
+                self._print("note", note, "red")
         for step in state.get("steps", [])[-1:]:
             if not self._shown:  # Not sooner, or it would fight the download's progress bar.
                 self.enter_context(self._console.status("working"))

@@ -16,6 +16,9 @@ _METAVARS = {"docs": "PATH", "home": "DIR", "band": "KIND=LO:HI", "allow_host": 
 _FIELDS = [name for name in Settings.model_fields if not name.endswith("api_key")]
 
 
+limit_option = click.option("--limit", type=click.IntRange(1), help="Take only the first N tasks.")
+
+
 def with_settings(*shown: str) -> Callable[[Command], Command]:
     """Accept every setting and --json, and pass them on as `settings` and `as_json`.
 

@@ -7,6 +7,7 @@ from expseek.state import State, Update
 from expseek.traces import TraceStore, new_run_id, read_trace
 
 _TRACE_ONLY = ("tokens", "error")
+_NOT_IN_LINE = ("messages", "steps", "tokens", "briefing")
 
 
 def record(
@@ -16,7 +17,8 @@ def record(
     run_id = update["run_id"] if starts else _own_trace(traces, state)
     update = {**update, "run_id": run_id}
     update["usage"] = spent if starts else total_usage(state["usage"], spent)
-    line = {key: update[key] for key in update if key not in ("messages", "steps", "tokens")}
+    update["seconds"] = round(seconds + (0 if starts else state["seconds"]), 3)
+    line = {key: update[key] for key in update if key not in _NOT_IN_LINE}
     for step in update.get("steps", []):
         step["usage"] = total_usage(step["usage"], spent)
         step["seconds"] = round(step["seconds"] + seconds, 3)
@@ -33,7 +35,9 @@ def _own_trace(traces: TraceStore, state: State) -> str:
     size = traces.size(run_id)
     if size == expected:
         return run_id
-    so_far: dict[str, Any] = {key: state.get(key) for key in ("run", "steps", "bands", "usage")}
+    so_far: dict[str, Any] = {
+        key: state.get(key) for key in ("run", "steps", "bands", "usage", "seconds")
+    }
     if size > expected:
         so_far = dict(read_trace(traces.path(run_id), expected))
     fork = new_run_id()

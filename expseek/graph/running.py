@@ -28,14 +28,15 @@ def runnable(node: Node, agent: Agent) -> RunnableLambda[State, Update]:
     def run(state: State) -> Update:
         settings = with_options(agent.settings, get_runtime().context)
         started = time.perf_counter()
-        with metered() as usage:
+        with metered() as meter:
             try:
                 update = node(state, replace(agent, settings=settings))
             except ExpseekError as error:
                 if node.__name__ == "act":
-                    record(agent.traces, state, {"error": str(error)}, usage, 0)
+                    record(agent.traces, state, {"error": str(error)}, meter.usage, 0)
                 raise
-        return record(agent.traces, state, update, usage, time.perf_counter() - started)
+        seconds = time.perf_counter() - started + meter.replayed_seconds
+        return record(agent.traces, state, update, meter.usage, seconds)
 
     async def run_in_thread(state: State) -> Update:
         loop, context = asyncio.get_running_loop(), copy_context()

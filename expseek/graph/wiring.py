@@ -11,12 +11,13 @@ from expseek.graph.options import RunOptions
 from expseek.graph.running import runnable
 from expseek.nodes import entropy_gate
 from expseek.nodes.act import act
-from expseek.nodes.agent import Agent, Tools, assemble
+from expseek.nodes.agent import Agent, assemble
 from expseek.nodes.answer_refine import answer_refine
 from expseek.nodes.finish import finish
 from expseek.nodes.guide import guide
 from expseek.nodes.observe import observe
 from expseek.nodes.prepare import prepare
+from expseek.nodes.toolbox import Tools
 from expseek.settings import MOST_STEPS, Settings
 from expseek.state import Input, Output, State
 

@@ -1,7 +1,6 @@
 """Writes guidance for the latest step of a run, and judges whether it needs any."""
 
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass
 
 from langchain_core.messages import BaseMessage, HumanMessage
 
@@ -13,9 +12,10 @@ from expseek.knowledge import Snapshot
 from expseek.models.model import Model, Reply, Request
 from expseek.models.roles import Models
 from expseek.prompts import as_text, render
+from expseek.protocol.pictures import pictures_of, with_pictures
 from expseek.protocol.transcript import Frame, conversation, digest
 from expseek.records import Guidance, Run, Step
-from expseek.settings import LOCAL, Settings
+from expseek.settings import Settings
 from expseek.text import clip
 
 PICKED_TOPICS = 3
@@ -38,7 +38,7 @@ _PAPER = _Room(topics=_PAPER_TOPICS, triplet_chars=1500, history_chars=60_000)
 
 @dataclass
 class Guide:
-    """One consultation. Nothing that fails here stops the run: `notes` says what did."""
+    """One consultation. Nothing that fails here stops the run: the step's notes say what did."""
 
     run: Run
     steps: list[Step]
@@ -46,7 +46,6 @@ class Guide:
     settings: Settings
     models: Models
     knowledge: Snapshot
-    notes: list[str] = field(default_factory=list)
 
     def advise(self) -> Guidance | None:
         try:
@@ -58,14 +57,14 @@ class Guide:
                 return self._write(self._pick_topics())
             return self._pick_and_write()
         except ExpseekError as error:
-            self.notes.append(f"no guidance: {error}")
+            self._note(f"no guidance: {error}", outage=True)
             return None
 
     def judge(self) -> bool | None:
         try:
             reply = self._ask(self.models.judge, render("judge_step"), replies.VERDICT_GRAMMAR)
         except ExpseekError as error:
-            self.notes.append(f"no verdict: {error}")
+            self._note(f"no verdict: {error}", outage=True)
             return None
         return replies.read_verdict(reply["text"])
 
@@ -74,7 +73,7 @@ class Guide:
             text = f"A past mistake: {triplet.behaviour} {triplet.mistake} {triplet.guidance}"
             text = clip(text, _PAPER.triplet_chars)
             return Guidance(text=text, topics=[triplet.topic], lessons=[triplet.id])
-        self.notes.append("no guidance: the bank is empty")
+        self._note("no guidance: the bank is empty")
         return None
 
     def _pick_and_write(self) -> Guidance | None:
@@ -117,19 +116,19 @@ class Guide:
         try:
             return lessons.shortlist(self.knowledge, self._step["kind"], self._query(), size)
         except ExpseekError as error:
-            self.notes.append(f"guided without the bank: {error}")
+            self._note(f"guided without the bank: {error}", outage=True)
             return {}
 
     def _picked(self, reply: Reply, offered: list[str], *, bare: bool) -> list[str]:
         known, unknown = replies.read_topics(reply["text"], offered, bare=bare)
         if unknown:
-            self.notes.append(f"unknown topics were ignored: {', '.join(unknown[:5])}")
+            self._note(f"unknown topics were ignored: {', '.join(unknown[:5])}")
         return known[:PICKED_TOPICS]
 
     def _guidance(self, reply: Reply, topics: lessons.Topics) -> Guidance | None:
         text = replies.read_guidance(reply["text"], cut=reply["cut"])
         if not text:
-            self.notes.append("no guidance: the guide's reply held none")
+            self._note("no guidance: the guide's reply held none")
             return None
         used = [triplet.id for triplets in topics.values() for triplet in triplets]
         return Guidance(text=text, topics=list(topics), lessons=used)
@@ -138,24 +137,31 @@ class Guide:
         seed = step_random(self.run, self._step["index"], "guide").getrandbits(31)
 
         def ask(messages: list[BaseMessage]) -> Reply:
-            most = _EMBEDDED_REPLY_TOKENS if model.name.startswith(LOCAL) else self.settings.max_tokens
+            most = _EMBEDDED_REPLY_TOKENS if model.is_embedded else self.settings.max_tokens
             seeded = None if self.settings.seed is None else seed
-            return model.reply(Request(messages, most, seed=seeded, grammar=partial(str, grammar)))
+            return model.reply(
+                Request(messages, most, seed=seeded, grammar=grammar, needs_images=False)
+            )
 
         if model is self.models.agent:  # Its server has the agent's prompt cached.
             trimmed = self._step["trimmed"]
             try:
                 return ask(
-                    conversation(
-                        self.frame, self.run, self.steps, trimmed=trimmed, closing=request
-                    )
+                    conversation(self.frame, self.run, self.steps, trimmed=trimmed, closing=request)
                 )
             except ContextFullError:
                 room = _EMBEDDED
         else:
             room = self._room
         history = digest(self.run["question"], self.steps, room.history_chars)
-        return ask([HumanMessage(f"{render('guide_history', history=history)}\n\n{request}")])
+        prompt = f"{render('guide_history', history=history)}\n\n{request}"
+        shown = [*self.run["images"], *self._step["images"]]
+        pictures = pictures_of(self.frame.images, shown, self.run, self.steps)
+        return ask([HumanMessage(with_pictures(prompt, pictures))])
+
+    def _note(self, note: str, *, outage: bool = False) -> None:
+        self._step["notes"] = [*self._step["notes"], note]
+        self._step["outage"] |= outage
 
     def _situation(self) -> str:
         doubt = sign_of_trouble(self.run, self.steps) if self.settings.method != "paper" else None
@@ -176,4 +182,4 @@ class Guide:
     def _room(self) -> _Room:
         if self.settings.method == "paper":
             return _PAPER
-        return _EMBEDDED if self.models.guide.name.startswith(LOCAL) else _HOSTED
+        return _EMBEDDED if self.models.guide.is_embedded else _HOSTED

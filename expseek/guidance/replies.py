@@ -3,10 +3,10 @@
 import re
 
 from expseek.protocol.grammar import TEXT_RULES
+from expseek.protocol.parser import without_thinking
 from expseek.text import clip
 
 _GUIDANCE_CHARS = 1500
-_THINKING = re.compile(r"\A.*</think>|<think>.*", re.S)
 _TOPICS = re.compile(r"<topics>(.*?)(?:</topics>|(?=<guidance>)|\Z)", re.S | re.I)
 _GUIDANCE = re.compile(r"<guidance>(.*?)(?:</guidance>|\Z)", re.S | re.I)
 _AGENT_ACTION = re.compile(r"<(tool_call|answer)>", re.I)
@@ -32,7 +32,7 @@ def read_topics(
 
     `bare` says that nothing but topics was asked for, so the tags may be missing.
     """
-    reply = _THINKING.sub("", reply)
+    reply = without_thinking(reply)
     found = _TOPICS.search(reply)
     listing = found[1] if found else reply if bare else ""
     for number, name in sorted(enumerate(offered, 1), key=lambda pair: -len(pair[1])):
@@ -46,7 +46,7 @@ def read_topics(
 
 def read_guidance(reply: str, *, cut: bool) -> str:
     """Empty when the guide gave none, or took a step as if it were the agent."""
-    reply = _THINKING.sub("", reply)
+    reply = without_thinking(reply)
     found = _GUIDANCE.search(reply)
     text = found[1] if found else _TOPICS.sub("", reply).strip().strip("`")
     if not found and _AGENT_ACTION.search(text):
@@ -58,5 +58,5 @@ def read_guidance(reply: str, *, cut: bool) -> str:
 
 
 def read_verdict(reply: str) -> bool | None:
-    verdict = re.search(r"\b(yes|no)\b", _THINKING.sub("", reply), re.I)
+    verdict = re.search(r"\b(yes|no)\b", without_thinking(reply), re.I)
     return verdict[1].lower() == "yes" if verdict else None

@@ -2,7 +2,7 @@
 
 from expseek.guidance.evidence import is_supported
 from expseek.protocol.transcript import call_text
-from expseek.records import Run, Step, StopReason
+from expseek.records import Run, Step, StopReason, run_images
 from expseek.text import one_line
 
 _MOST_DOUBTED_ANSWERS = 2
@@ -19,6 +19,8 @@ def sign_of_trouble(run: Run, steps: list[Step]) -> str | None:
     *earlier, step = steps
     if step["answer"] is not None:
         doubted = sum(past["kind"] == "answer" and bool(past["guidance"]) for past in earlier)
+        if run_images(run, earlier):  # What was seen leaves no words to check against.
+            return None
         if doubted >= _MOST_DOUBTED_ANSWERS or is_supported(step["answer"], run, earlier):
             return None
         return "the answer is unsupported by anything read"

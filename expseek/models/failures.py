@@ -14,11 +14,16 @@ _CONTEXT_FULL = re.compile(
     r"|range of input length|max_model_len",
     re.I,
 )
+_ABOUT_IMAGES = re.compile(r"\bimages?\b|image_url|\bvision\b|multi.?modal", re.I)
 _KEY_LIKE = re.compile(r"\b(sk|gsk|xai|tvly|hf)[-_][\w*.-]{4,}|(?<=://)[^/\s]+(?=@)")
 
 
 class BadReplyError(Exception):
     """A 200 whose body is not a chat completion."""
+
+
+class NoImagesError(Exception):
+    """The question has images, and the server takes none."""
 
 
 def status(error: BaseException) -> int | None:
@@ -30,13 +35,20 @@ def is_context_full(error: BaseException) -> bool:
     return rejected or status(error) == 413 or isinstance(error, ContextOverflowError)
 
 
+def refuses_images(error: BaseException) -> bool:
+    rejected = status(error) in (400, 404, 415, 422, 500) and not is_context_full(error)
+    return rejected and bool(_ABOUT_IMAGES.search(str(error)))
+
+
 def _cannot_connect(error: BaseException) -> bool:
     return type(error.__cause__).__name__ == "ConnectError"
 
 
 def is_passing(error: BaseException) -> bool:
     if code := status(error):
-        lasting = is_context_full(error) or "insufficient_quota" in str(error)
+        lasting = (
+            is_context_full(error) or refuses_images(error) or "insufficient_quota" in str(error)
+        )
         return (code in (408, 409, 429) or code >= 500) and not lasting
     broken = isinstance(error, openai.APIConnectionError | BadReplyError)
     return broken and not _cannot_connect(error)
@@ -62,6 +74,8 @@ def explain(error: BaseException, model_option: str, address_prefix: str, key: s
     said = str(error).replace(key, "***") if key else str(error)
     said = clip(one_line(_KEY_LIKE.sub("***", said)), 300)
     code = status(error)
+    if isinstance(error, NoImagesError):
+        return f"it does not accept images ({said}): name a vision model with {model_option}"
     if code in (401, 403):
         return f"the endpoint refused the key (HTTP {code}): check {key_option} and {model_option}"
     if code == 404 or (code == 400 and "model" in said.lower()):

@@ -4,24 +4,38 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 
 from expseek.records import Usage, total_usage
 
-_open_meters: ContextVar[tuple[Usage, ...]] = ContextVar("meters", default=())
+
+@dataclass
+class Meter:
+    usage: Usage = field(default_factory=total_usage)
+    """Replayed calls count as if they were made again, so that runs can be compared."""
+    paid: Usage = field(default_factory=total_usage)
+    replayed_seconds: float = 0.0
+
+
+_open_meters: ContextVar[tuple[Meter, ...]] = ContextVar("meters", default=())
 _lock = threading.Lock()
 
 
 @contextmanager
-def metered() -> Iterator[Usage]:
-    usage = total_usage()
-    token = _open_meters.set((*_open_meters.get(), usage))
+def metered() -> Iterator[Meter]:
+    meter = Meter()
+    token = _open_meters.set((*_open_meters.get(), meter))
     try:
-        yield usage
+        yield meter
     finally:
         _open_meters.reset(token)
 
 
-def count(spent: Usage) -> None:
+def count(spent: Usage, *, replayed_seconds: float | None = None) -> None:
     with _lock:
-        for usage in _open_meters.get():
-            usage.update(total_usage(usage, spent))
+        for meter in _open_meters.get():
+            meter.usage = total_usage(meter.usage, spent)
+            if replayed_seconds is None:
+                meter.paid = total_usage(meter.paid, spent)
+            else:
+                meter.replayed_seconds += replayed_seconds

@@ -1,5 +1,6 @@
 """One chat call: its request, its retries, and the entropy of its reply."""
 
+import logging
 import re
 import threading
 import time
@@ -18,7 +19,10 @@ from expseek.errors import ContextFullError, ServiceError
 from expseek.models import failures, meter
 from expseek.models.entropy import token_entropies
 from expseek.records import Usage
+from expseek.settings import LOCAL
 from expseek.text import storable
+
+_log = logging.getLogger(__name__)
 
 _ATTEMPTS = 4
 _DEADLINE_IN_TIMEOUTS = 1.4
@@ -56,8 +60,12 @@ class Request:
     top_p: float | None = None
     seed: int | None = None
     top_logprobs: int = 0
-    grammar: Callable[[], str] | None = None
-    """Called only where the server can follow a GBNF grammar."""
+    grammar: str | None = None
+    """In GBNF, for servers that can follow one."""
+    needs_images: bool = True
+    """If not, a server that refuses images is asked again without them."""
+    is_usable: "Callable[[Reply], bool] | None" = None
+    """A reply that fails this is never replayed."""
 
 
 class Reply(TypedDict):
@@ -74,8 +82,12 @@ class Reply(TypedDict):
 class Model:
     """Connects on first use, so that building a graph starts and downloads nothing."""
 
-    def __init__(self, name: str, connect: Callable[[], Connection]) -> None:
+    def __init__(
+        self, name: str, connect: Callable[[], Connection], address: str | None = None
+    ) -> None:
         self.name = name
+        self.address = address
+        self.is_embedded = name.startswith(LOCAL)
         self._connect = connect
         self._connection: Connection | None = None
         self._lock = threading.Lock()
@@ -98,7 +110,9 @@ class Model:
             if failures.is_context_full(error):
                 raise ContextFullError(f"{self.name}: the prompt exceeds its context") from None
             # A server's error text can repeat the key, so it stays out of tracebacks.
-            hidden = isinstance(error, openai.APIError | failures.BadReplyError)
+            hidden = isinstance(
+                error, openai.APIError | failures.BadReplyError | failures.NoImagesError
+            )
             raise ServiceError(f"{self.name}: {reason}") from (None if hidden else error)
         meter.count(reply["usage"])
         return reply
@@ -108,10 +122,21 @@ def _negotiate(connection: Connection, request: Request) -> Reply:
     """Give up what the server refuses, one field at a time, and remember what then worked."""
     refused = set(connection.refused)
     while True:
-        fields = _fields(connection, request, refused)
+        fields, messages = _fields(connection, request, refused), request.messages
+        if "images" in refused and not request.needs_images:
+            messages = [each.model_copy(update={"content": str(each.text)}) for each in messages]
         try:
-            message = _call(connection, request.messages, fields)
+            message = _call(connection, messages, fields)
         except openai.APIStatusError as error:
+            has_images = any(isinstance(message.content, list) for message in messages)
+            if has_images and failures.refuses_images(error):
+                if request.needs_images:
+                    raise failures.NoImagesError(str(error)) from None
+                _log.warning(
+                    "%s takes no images, so it works without them", connection.model_option
+                )
+                refused.add("images")
+                continue
             culprit = _culprit(error, fields)
             if culprit is None:
                 raise
@@ -133,7 +158,7 @@ def _fields(connection: Connection, request: Request, refused: set[str]) -> dict
         fields |= {length: request.max_tokens}
         fields |= {"temperature": request.temperature, "top_p": request.top_p}
     if connection.grammar_field and request.grammar:
-        body: Any = request.grammar()
+        body: Any = request.grammar
         for name in reversed(connection.grammar_field):
             body = {name: body}
         fields["extra_body"] = body

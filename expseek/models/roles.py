@@ -9,7 +9,8 @@ from langchain_openai.chat_models.base import BaseChatOpenAI
 
 from expseek.models.endpoint import connect
 from expseek.models.model import Connection, Model
-from expseek.settings import Role, Settings
+from expseek.models.replay import Memory, ReplayingModel
+from expseek.settings import LOCAL, Role, Settings
 
 
 @dataclass(frozen=True)
@@ -23,9 +24,13 @@ def open_models(
     settings: Settings,
     model: LanguageModelLike | None = None,
     guide_model: LanguageModelLike | None = None,
+    remember: Memory | None = None,
 ) -> Models:
     def from_settings(role: Role, name: str) -> Model:
-        return Model(name, partial(connect, settings, role, name))
+        address = None if name.startswith(LOCAL) else settings.endpoint(role)[0]
+        model = Model(name, partial(connect, settings, role, name), address)
+        calls_at_once = 1 if model.is_embedded else settings.workers
+        return ReplayingModel(model, remember, calls_at_once) if remember else model
 
     def helper(role: Role, name: str | None) -> Model:
         shares_endpoint = settings.endpoint(role) == settings.endpoint("agent")

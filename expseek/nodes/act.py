@@ -1,7 +1,7 @@
 """Takes one step: one model call, read as a tool call or an answer, with its entropy."""
 
+import json
 from dataclasses import replace
-from functools import partial
 from itertools import count
 
 from langchain_core.messages import AIMessage, BaseMessage
@@ -18,11 +18,12 @@ from expseek.prompts import render
 from expseek.protocol.grammar import Allowed, step_grammar
 from expseek.protocol.parser import Parsed, parse_step
 from expseek.protocol.transcript import conversation
-from expseek.records import Run, Step, StopReason, latest_answer, new_step
+from expseek.records import Run, Step, StopReason, latest_answer, new_step, run_images
 from expseek.state import State, Update
 from expseek.text import clip, estimate_tokens
 
 _DEFAULT_CONTEXT = 32_768
+_TOKENS_AN_IMAGE = 1200
 _NODES_IN_A_STEP_AND_A_LAST_ONE = 5  # act, observe, guide; then act and finish.
 
 
@@ -79,7 +80,7 @@ def _reply_within_context(
     droppable = len(run["earlier_turns"]) + max(0, len(steps) - 1)
     while True:
         closing = render("last_step") if ending else ""
-        messages = conversation(agent.frame, run, steps, trimmed=trimmed, closing=closing)
+        messages = conversation(agent.frame(run), run, steps, trimmed=trimmed, closing=closing)
         observation = (steps[-1]["observation"] if steps else None) or ""
         can_shrink = trimmed < droppable or len(observation) > 200
         if not can_shrink or _size(messages) + reply_tokens <= window:
@@ -98,7 +99,8 @@ def _reply_within_context(
 
 
 def _size(messages: list[BaseMessage]) -> int:
-    return sum(estimate_tokens(message.text) for message in messages)
+    images = sum(len(each.content) // 2 for each in messages if isinstance(each.content, list))
+    return images * _TOKENS_AN_IMAGE + sum(estimate_tokens(message.text) for message in messages)
 
 
 def _request(
@@ -109,8 +111,9 @@ def _request(
     ending: StopReason | None,
 ) -> Request:
     settings = agent.settings
-    allowed: Allowed = "either" if steps else "call"
-    if ending or not agent.tools.tools_by_name:
+    tools, has_images = agent.frame(run).tools, bool(run_images(run, []))
+    allowed: Allowed = "either" if steps or has_images else "call"
+    if ending or not tools:
         allowed = "answer"
     seed = step_random(run, len(steps), "act").getrandbits(31)
     return Request(
@@ -120,7 +123,8 @@ def _request(
         top_p=0.95 if settings.sampling_temperature else None,
         seed=None if settings.seed is None else seed,
         top_logprobs=settings.top_logprobs,
-        grammar=partial(step_grammar, agent.tool_schemas, allowed),
+        grammar=step_grammar(json.dumps(tools), allowed),
+        needs_images=has_images,
     )
 
 

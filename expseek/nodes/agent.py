@@ -1,44 +1,44 @@
 """What every node works with: the settings, models, tools, knowledge and traces of a graph."""
 
-import json
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from langchain_core.language_models import LanguageModelLike
-from langchain_core.messages import HumanMessage
-from langchain_core.tools import BaseTool
-from langchain_core.utils.function_calling import convert_to_openai_function
-from langgraph.prebuilt import ToolNode
 
 from expseek.guidance.guide import Guide
+from expseek.images import ImageStore
 from expseek.knowledge import KnowledgeBase
-from expseek.models.model import Request
+from expseek.models.replay import Memory
 from expseek.models.roles import Models, open_models
+from expseek.nodes.toolbox import Toolbox, Tools
 from expseek.protocol.transcript import Frame, frame
 from expseek.records import Run, Step
-from expseek.settings import LOCAL, Settings
-from expseek.tools import research_tools
+from expseek.settings import Settings
 from expseek.traces import TraceStore
-
-Tools = Sequence[BaseTool | Callable[..., Any]]
 
 
 @dataclass(frozen=True)
 class Agent:
     settings: Settings
     models: Models
-    tools: ToolNode
-    tool_schemas: str
-    frame: Frame
+    tools: Toolbox
+    images: ImageStore
     knowledge: KnowledgeBase
     traces: TraceStore
     earlier_runs: TraceStore
     """Where provisional bands come from."""
+    revision: int | None = None
+    """Of the knowledge. By default each run takes the latest."""
+
+    def frame(self, run: Run) -> Frame:
+        """A small model, and the paper's web agent, hear of image tools only with an image."""
+        small = self.models.agent.is_embedded
+        has_images = any(turn["images"] for turn in [*run["earlier_turns"], run])
+        plain = not has_images and (small or self.settings.method == "paper")
+        return frame(self.tools.schemas(plain=plain), self.images, small_model=small)
 
     def guide(self, run: Run, steps: list[Step]) -> Guide:
         knowledge = self.knowledge.snapshot(run["revision"])
-        return Guide(run, steps, self.frame, self.settings, self.models, knowledge)
+        return Guide(run, steps, self.frame(run), self.settings, self.models, knowledge)
 
 
 def assemble(
@@ -46,23 +46,17 @@ def assemble(
     model: LanguageModelLike | None = None,
     guide_model: LanguageModelLike | None = None,
     tools: Tools | None = None,
+    remember: Memory | None = None,
 ) -> Agent:
-    models = open_models(settings, model, guide_model)
-
-    def summarize(prompt: str) -> str:
-        return models.guide.reply(Request([HumanMessage(prompt)], settings.max_tokens))["text"]
-
-    if tools is None:
-        tools = research_tools(settings, summarize=summarize if settings.summarize_pages else None)
-    node = ToolNode(tools, handle_tool_errors=True)
-    schemas = [convert_to_openai_function(tool) for tool in node.tools_by_name.values()]
+    """`remember` keeps the responses of models and of the web."""
+    models = open_models(settings, model, guide_model, remember)
+    images = ImageStore(settings.home / "images")
     traces = TraceStore(settings.home / "traces")
     return Agent(
         settings=settings,
         models=models,
-        tools=node,
-        tool_schemas=json.dumps(schemas),
-        frame=frame(schemas, small_model=models.agent.name.startswith(LOCAL)),
+        tools=Toolbox(settings, tools, models.guide, images, remember),
+        images=images,
         knowledge=KnowledgeBase(settings),
         traces=traces,
         earlier_runs=traces,

@@ -9,15 +9,10 @@ from expseek.state import State
 
 
 def decide(agent: Agent, run: Run, steps: list[Step], bands: Bands, *, last: bool = False) -> None:
-    step = steps[-1]
-
     def judge() -> bool | None:
-        guide = agent.guide(run, steps)
-        verdict = guide.judge()
-        step["notes"] = step["notes"] + guide.notes
-        return verdict
+        return agent.guide(run, steps).judge()
 
-    step["gate"] = assess(run, steps, bands, agent.settings, judge=judge, last=last)
+    steps[-1]["gate"] = assess(run, steps, bands, agent.settings, judge=judge, last=last)
 
 
 def after_act(state: State) -> Literal["observe", "answer_refine", "finish"]:

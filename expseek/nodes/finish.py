@@ -6,13 +6,15 @@ from expseek.guidance.evidence import cite
 from expseek.nodes.agent import Agent
 from expseek.records import latest_answer
 from expseek.state import State, Update
+from expseek.tools.scope import end_run
 
 
 def finish(state: State, agent: Agent) -> Update:
     run, steps = state["run"], state["steps"]
     answer = latest_answer(steps) or ""
     stop_reason = state["stop_reason"] or "answer"
-    agent.traces.index(state["run_id"], run["model"], steps)
+    end_run(state["run_id"])
+    agent.traces.index(state["run_id"])
     return {
         "answer": answer,
         "stop_reason": stop_reason,

@@ -3,16 +3,15 @@
 from langchain_core.messages import HumanMessage
 
 from expseek.nodes.agent import Agent
+from expseek.nodes.messages import GUIDE_NAME
 from expseek.state import State, Update
-
-GUIDE_NAME = "expseek_guide"
 
 
 def guide(state: State, agent: Agent) -> Update:
-    step = state["steps"][-1]
-    consulted = agent.guide(state["run"], state["steps"])
-    guidance = consulted.advise()
+    *earlier, step = state["steps"]
+    step = step.copy()
+    guidance = step["guidance"] = agent.guide(state["run"], [*earlier, step]).advise()
     return {
-        "steps": [{**step, "guidance": guidance, "notes": step["notes"] + consulted.notes}],
+        "steps": [step],
         "messages": [HumanMessage(guidance["text"], name=GUIDE_NAME)] if guidance else [],
     }

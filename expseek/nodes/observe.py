@@ -1,8 +1,9 @@
 """Runs the step's tool calls, then records the gate's decision on the step with its result."""
 
 import asyncio
+from collections.abc import Sequence
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import StructuredTool, Tool
@@ -10,10 +11,11 @@ from langgraph.types import Command
 
 from expseek.nodes.agent import Agent
 from expseek.nodes.entropy_gate import decide
-from expseek.records import Passage, Step, ToolStatus
+from expseek.records import Passage, Step, ToolStatus, run_images
 from expseek.state import State, Update
 from expseek.text import clip, storable
 from expseek.tools.passages import best_passages
+from expseek.tools.scope import RunScope, in_run
 
 host_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("host_loop", default=None)
 """The event loop of an async caller, which its async-only tools may be bound to."""
@@ -22,28 +24,41 @@ _BEST_FIRST: tuple[ToolStatus, ...] = ("ok", "outage", "error", "empty")
 _NOTHING = ("", "null", "None", "[]", "{}")
 
 
+class _Result(NamedTuple):
+    text: str
+    status: ToolStatus
+    passages: Sequence[Passage] = ()
+    images: Sequence[str] = ()
+
+
 def observe(state: State, agent: Agent) -> Update:
-    *earlier, step = state["steps"]
-    step = step.copy()
-    messages = _run_tools(state, agent, step) if step["tool_calls"] else []
-    if messages:
+    run, (*earlier, step) = state["run"], state["steps"]
+    step, messages = step.copy(), []
+    if step["tool_calls"]:
+        with in_run(RunScope(state["run_id"], run_images(run, earlier))):
+            messages = _run_tools(state, agent, step)
         limit = agent.settings.observation_limit
-        results = [_result(message, state["run"]["question"], limit) for message in messages]
-        step["observation"] = "\n\n".join(text for text, _, _ in results)
-        step["status"] = min((status for _, status, _ in results), key=_BEST_FIRST.index)
-        step["passages"] = [passage for _, _, passages in results for passage in passages]
-    decide(agent, state["run"], [*earlier, step], state["bands"])
+        results = [_result(message, run["question"], limit) for message in messages]
+        statuses = [result.status for result in results]
+        step["observation"] = "\n\n".join(result.text for result in results)
+        step["status"] = min(statuses, key=_BEST_FIRST.index)
+        step["outage"] = "outage" in statuses
+        step["passages"] = [passage for result in results for passage in result.passages]
+        step["images"] = [image for result in results for image in result.images]
+    decide(agent, run, [*earlier, step], state["bands"])
     return {"steps": [step], "messages": messages}
 
 
 def _run_tools(state: State, agent: Agent, step: Step) -> list[ToolMessage]:
-    called = (agent.tools.tools_by_name.get(call["name"]) for call in step["tool_calls"])
+    names = [call["name"] for call in step["tool_calls"]]
+    node = agent.tools.node(names)
+    called = map(node.tools_by_name.get, names)
     if not any(isinstance(tool, StructuredTool | Tool) and tool.func is None for tool in called):
-        output = agent.tools.invoke(state)
+        output = node.invoke(state)
     elif loop := host_loop.get():
-        output = asyncio.run_coroutine_threadsafe(agent.tools.ainvoke(state), loop).result()
+        output = asyncio.run_coroutine_threadsafe(node.ainvoke(state), loop).result()
     else:
-        output = asyncio.run(agent.tools.ainvoke(state))
+        output = asyncio.run(node.ainvoke(state))
     updates: list[Any] = output if isinstance(output, list) else [output]
     updates = [update.update if isinstance(update, Command) else update for update in updates]
     messages = [message for update in updates for message in update["messages"]]
@@ -53,16 +68,16 @@ def _run_tools(state: State, agent: Agent, step: Step) -> list[ToolMessage]:
     return [message for message in messages if isinstance(message, ToolMessage)]
 
 
-def _result(message: ToolMessage, goal: str, limit: int) -> tuple[str, ToolStatus, list[Passage]]:
+def _result(message: ToolMessage, goal: str, limit: int) -> _Result:
     """Our tools report their status and passages; a caller's are read from their output."""
     text, report = storable(message.text).strip(), message.artifact
-    if isinstance(report, dict) and report.keys() == {"status", "passages"}:
+    if isinstance(report, dict) and report.keys() - {"images"} == {"status", "passages"}:
         message.artifact = None  # The step keeps it.
-        return text, report["status"], report["passages"]
+        return _Result(text, **report)
     if message.status == "error":
-        return clip(text, limit), "error", []
+        return _Result(clip(text, limit), "error")
     if text in _NOTHING:
-        return "The tool returned nothing.", "empty", []
+        return _Result("The tool returned nothing.", "empty")
     parts = [text] if len(text) <= limit else best_passages(text, goal, limit) or [text[:limit]]
-    source = message.name or "tool"
-    return "\n…\n".join(parts), "ok", [Passage(source=source, text=part) for part in parts]
+    passages = [Passage(source=message.name or "tool", text=part) for part in parts]
+    return _Result("\n…\n".join(parts), "ok", passages)

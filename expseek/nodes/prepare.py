@@ -1,14 +1,17 @@
-"""Starts a run: finds the question, and fixes the seed and the revision of the knowledge."""
+"""Starts a run: finds the question, fixes the seed and the revision, and writes the briefing."""
 
 import secrets
 from datetime import UTC, datetime
 
-from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage
+from langchain_core.messages import SystemMessage
+from langgraph.config import get_config
 
 from expseek.errors import InputError
+from expseek.guidance.recall import Recall
 from expseek.nodes.agent import Agent
-from expseek.nodes.guide import GUIDE_NAME
-from expseek.records import Run, Turn, total_usage
+from expseek.nodes.messages import check_image_count, turns_of, without_image_data
+from expseek.protocol.pictures import pictures_of
+from expseek.records import Run
 from expseek.settings import RUN_OPTIONS
 from expseek.state import State, Update
 from expseek.text import storable
@@ -20,52 +23,52 @@ MAX_QUESTION_CHARS = 100_000
 
 def prepare(state: State, agent: Agent) -> Update:
     settings = agent.settings
-    messages = state["messages"]
-    turns = _turns(messages)
-    question = turns.pop()["question"] if turns else ""
-    if not question:
+    messages = [without_image_data(each, agent.images, settings) for each in state["messages"]]
+    turns = turns_of(messages)
+    if not turns or not turns[-1]["question"]:
         raise InputError("the question is empty")
-    if len(question) > MAX_QUESTION_CHARS:
+    *earlier, turn = turns
+    if len(turn["question"]) > MAX_QUESTION_CHARS:
         raise InputError(f"the question is longer than {MAX_QUESTION_CHARS:,} characters")
+    check_image_count(len(turn["images"]))
     if settings.docs:
         check_documents(settings)
+    knowledge = agent.knowledge.snapshot(agent.revision)
     run = Run(
-        question=question,
+        question=turn["question"],
+        images=turn["images"],
         instructions="\n\n".join(
             storable(message.text) for message in messages if isinstance(message, SystemMessage)
         ),
-        earlier_turns=[turn for turn in turns if turn["question"]],
+        earlier_turns=[turn for turn in earlier if turn["question"]],
+        briefing=None,
         started=datetime.now(UTC).isoformat(timespec="milliseconds"),
         model=agent.models.agent.name,
         seed=secrets.randbits(31) if settings.seed is None else settings.seed,
-        revision=agent.knowledge.snapshot().revision,
+        revision=knowledge.revision,
         options=settings.model_dump(mode="json", include=set(RUN_OPTIONS)),
     )
+    if settings.briefing:
+        pictures = pictures_of(agent.images, run["images"], run)
+        in_stages = settings.method == "paper"
+        recall = Recall(run["question"], pictures, agent.models.guide, knowledge, in_stages)
+        run["briefing"] = recall.brief()
+    lightened = [
+        new for new, old in zip(messages, state["messages"], strict=True) if new is not old
+    ]
     return {
+        "messages": [] if _is_subgraph() else lightened,  # A host's messages are its own.
         "run_id": new_run_id(),
         "run": run,
+        "briefing": run["briefing"],
         "steps": [],
         "bands": {},
         "answer": "",
         "stop_reason": None,
         "confidence": None,
         "citations": [],
-        "usage": total_usage(),
     }
 
 
-def _turns(messages: list[AnyMessage]) -> list[Turn]:
-    """Each question with its last reply. Messages in a row from the user are one question."""
-    turns: list[Turn] = []
-    follows_user = False
-    for message in messages:
-        text = storable(message.text).strip()
-        from_user = isinstance(message, HumanMessage) and message.name != GUIDE_NAME
-        if from_user and follows_user and text:
-            turns[-1]["question"] = f"{turns[-1]['question']}\n\n{text}".strip()
-        elif from_user:
-            turns.append(Turn(question=text, answer=""))
-        elif turns and isinstance(message, AIMessage) and not message.tool_calls:
-            turns[-1]["answer"] = text
-        follows_user = from_user
-    return turns
+def _is_subgraph() -> bool:
+    return "|" in get_config()["configurable"].get("checkpoint_ns", "")

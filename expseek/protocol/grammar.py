@@ -17,7 +17,6 @@ string ::= "\"" ([^"\\\x00-\x1f] | "\\" (["\\/bfnrt] | "u" [0-9a-fA-F]{4}))* "\"
 integer ::= "-"? ("0" | [1-9] [0-9]*)
 number ::= integer ("." [0-9]+)?
 boolean ::= "true" | "false"
-strings ::= "[" string (", " string)* "]"
 array ::= "[" (value (", " value)*)? "]"
 object ::= "{" (string ": " value (", " string ": " value)*)? "}"
 """
@@ -36,6 +35,11 @@ def step_grammar(tools: str, allowed: Allowed) -> str:
     return "\n".join(rules) + TEXT_RULES + _JSON_RULES
 
 
+def json_grammar(schema: dict[str, Any]) -> str:
+    """For a JSON schema without references. Every property is written, in order."""
+    return f"root ::= {_value(schema)}{_JSON_RULES}"
+
+
 def _literal(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
@@ -43,10 +47,7 @@ def _literal(text: str) -> str:
 def _call(tool: dict[str, Any]) -> str:
     """Required arguments in order, then any of the optional ones."""
     schema = tool["parameters"]
-    members = {
-        name: f"{_literal(_literal(name) + ': ')} {_value(details)}"
-        for name, details in schema.get("properties", {}).items()
-    }
+    members = _members(schema)
     required = [members.pop(name) for name in schema.get("required", []) if name in members]
     arguments = ' ", " '.join(required)
     if members:
@@ -57,13 +58,28 @@ def _call(tool: dict[str, Any]) -> str:
     return f'{opening} {arguments} "}}}}"'
 
 
+def _members(schema: dict[str, Any]) -> dict[str, str]:
+    return {
+        name: f"{_literal(_literal(name) + ': ')} {_value(details)}"
+        for name, details in schema.get("properties", {}).items()
+    }
+
+
 def _value(schema: dict[str, Any]) -> str:
     if choices := schema.get("enum"):
         return f"({' | '.join(_literal(json.dumps(choice)) for choice in choices)})"
     if choices := schema.get("anyOf"):
         return f"({' | '.join(map(_value, choices))})"
-    if schema.get("items") == {"type": "string"}:
-        return "strings"
+    if members := _members(schema):
+        return '"{" ' + ' ", " '.join(members.values()) + ' "}"'
+    if schema.get("items"):
+        item, least, most = (
+            _value(schema["items"]),
+            schema.get("minItems", 1),
+            schema.get("maxItems"),
+        )
+        items = f'{item} (", " {item}){{{max(0, least - 1)},{most - 1 if most else ""}}}'
+        return f'"[" ({items}){"" if least else "?"} "]"'
     if schema.get("type") == "null":
         return '"null"'
     return schema["type"] if schema.get("type") in _JSON_TYPES else "value"

@@ -15,7 +15,7 @@ _MAX_NESTING = 32
 
 _OPENING = re.compile(r"<(think|thought|tool_call|answer|tool_response)\s*>", re.I)
 _ACTION = re.compile(r"<(?:tool_call|answer)\s*>", re.I)
-_FENCE = re.compile(r"\A\s*```[\w-]*\s*|\s*```\s*\Z")
+FENCE = re.compile(r"\A\s*```[\w-]*\s*|\s*```\s*\Z")
 _CALL_LIKE = re.compile(r"""["']name["']\s*:.*["'](?:arguments|parameters)["']\s*:""", re.S)
 _PLACEHOLDERS = {"", "...", "…"}
 
@@ -38,7 +38,7 @@ def parse_step(
     """`cut` says that the reply hit its length limit, so an unclosed block is incomplete."""
     blocks, outside = _split(text)
     thoughts = [body for tag, body, _ in blocks if tag == "thought"]
-    thought = "\n".join(thoughts) if thoughts else _FENCE.sub("", outside).strip()
+    thought = "\n".join(thoughts) if thoughts else FENCE.sub("", outside).strip()
     actions = [block for block in blocks if block[0] in ("tool_call", "answer")]
     if native_calls:
         return _calls(thought, native_calls)
@@ -58,6 +58,10 @@ def parse_step(
         return _calls("\n".join(thoughts), [_json(outside[outside.find("{") :])])
     prose = bool(thought) and not thoughts and "</tool_" not in outside
     return Parsed(thought, problem="it had neither a tool call nor an answer", prose=prose)
+
+
+def without_thinking(reply: str) -> str:
+    return re.sub(r"\A.*</think>|<think>.*", "", reply, flags=re.S)
 
 
 def _split(text: str) -> tuple[list[tuple[str, str, bool]], str]:
@@ -96,7 +100,7 @@ def _end_of_json(text: str, start: int) -> int:
 
 def _json(text: str) -> Any:
     try:
-        return json_repair.loads(_FENCE.sub("", text))
+        return json_repair.loads(FENCE.sub("", text))
     except (ValueError, RecursionError):
         return None
 

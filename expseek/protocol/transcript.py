@@ -7,7 +7,9 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
+from expseek.images import ImageStore
 from expseek.prompts import as_text, render
+from expseek.protocol.pictures import pictures_of, with_pictures
 from expseek.records import Run, Step, ToolCall
 from expseek.text import clip, one_line
 
@@ -20,17 +22,18 @@ class Frame:
     """What the agent is told besides its run."""
 
     system: str
-    coached: bool = False
+    tools: Sequence[dict[str, Any]]
+    images: ImageStore
+    coached: bool
     """A small model is shown worked examples, and hears the question again after each result."""
 
 
-def frame(tools: Sequence[dict[str, Any]], *, small_model: bool) -> Frame:
+def frame(tools: Sequence[dict[str, Any]], images: ImageStore, *, small_model: bool) -> Frame:
     """`tools` are function schemas."""
-    if not tools:
-        return Frame(render("agent_without_tools"))
+    described = "\n".join(map(_describe, tools))
+    system = render("agent", tools=described) if tools else render("agent_without_tools")
     can_search = any(tool["name"] == "search" for tool in tools)
-    system = render("agent", tools="\n".join(map(_describe, tools)))
-    return Frame(system, coached=small_model and can_search)
+    return Frame(system, tools, images, coached=small_model and can_search)
 
 
 def _examples() -> list[BaseMessage]:
@@ -82,29 +85,43 @@ def conversation(
     frame: Frame, run: Run, steps: Sequence[Step], *, trimmed: int = 0, closing: str = ""
 ) -> list[BaseMessage]:
     """Leaves out the `trimmed` oldest turns and steps, and ends with `closing` from the user."""
+
+    def user(text: str, images: list[str]) -> HumanMessage:
+        return HumanMessage(with_pictures(text, pictures_of(frame.images, images, run, steps)))
+
+    notes = as_text(run["briefing"]["text"]) if run["briefing"] else ""
+    reference = notes and render("briefing", notes=notes)
+    # After the examples, or every task's briefing would push them out of the server's cache.
+    for_system, for_question = ("", reference) if frame.coached else (reference, "")
+    messages: list[BaseMessage] = [
+        SystemMessage(_paragraphs(frame.system, run["instructions"], for_system)),
+        *(_examples() if frame.coached else []),
+    ]
     turns = run["earlier_turns"]
-    messages: list[BaseMessage] = [SystemMessage(f"{frame.system}\n\n{run['instructions']}".strip())]
-    if frame.coached:
-        messages += _examples()
     for turn in turns[trimmed:]:
-        messages.append(HumanMessage(as_text(turn["question"])))
+        messages.append(user(as_text(turn["question"]), turn["images"]))
         messages.append(AIMessage(f"<answer>{as_text(turn['answer'])}</answer>"))
     dropped = max(0, trimmed - len(turns))
-    heard = as_text(run["question"])
-    if dropped:
-        heard += f"\n\n(Your first {dropped} steps are left out for lack of room.)"
+    gap = f"(Your first {dropped} steps are left out for lack of room.)" if dropped else ""
+    heard, shown = _paragraphs(for_question, as_text(run["question"]), gap), run["images"]
+    has_read = False
     for step in steps[dropped:]:
-        messages += [HumanMessage(heard), AIMessage(step_text(step))]
-        heard = response_text(step)
-        if frame.coached and any(past["status"] == "ok" for past in steps[: step["index"] + 1]):
+        messages += [user(heard, shown), AIMessage(step_text(step))]
+        heard, shown = response_text(step), step["images"]
+        has_read |= step["status"] == "ok"
+        if frame.coached and has_read:
             question = as_text(clip(run["question"], _RESTATED_CHARS))
             heard += "\n" + render("question_again", question=question)
-    return [*messages, HumanMessage(f"{heard}\n\n{closing}".strip())]
+    return [*messages, user(_paragraphs(heard, closing), shown)]
+
+
+def _paragraphs(*texts: str) -> str:
+    return "\n\n".join(filter(None, texts))
 
 
 def digest(question: str, steps: Sequence[Step], limit: int) -> str:
     """The run as plain text of about `limit` characters; the latest steps get the most room."""
-    head = f"Question: {clip(question, limit // 4)}"
+    head = question and f"Question: {clip(question, limit // 4)}"
     room = limit - len(head)
     parts: list[str] = []
     for step in reversed(steps):
@@ -114,7 +131,7 @@ def digest(question: str, steps: Sequence[Step], limit: int) -> str:
             break
         parts.append(describe_step(step, share))
         room -= len(parts[-1])
-    return as_text("\n\n".join([head, *reversed(parts)]))
+    return as_text(_paragraphs(head, *reversed(parts)))
 
 
 def describe_step(step: Step, limit: int) -> str:

@@ -38,6 +38,7 @@ class Trace(TypedDict):
     run: Run
     steps: list[TracedStep]
     usage: Usage
+    seconds: NotRequired[float]
     bands: NotRequired[Bands]
     forked_from: NotRequired[str]
     error: NotRequired[str]

@@ -91,7 +91,8 @@ class Script:
         seen, replies = self.bodies[body["model"]], self.replies[body["model"]]
         seen.append(body)
         reply = replies if callable(replies) else replies[min(len(seen), len(replies)) - 1]
-        reply = reply(body) if callable(reply) else reply
+        while callable(reply):
+            reply = reply(body)
         if reply is CUT or isinstance(reply, Response | dict):
             return reply
         text, entropy = reply if isinstance(reply, tuple) else (reply, CALM)

@@ -1,0 +1,59 @@
+"""Compares variants of the agent on the same questions and seeds."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from expseek.errors import InputError
+from expseek.evaluation.metrics import Outcome, outcome_of
+from expseek.evaluation.rollouts import Bench, Runner
+from expseek.evaluation.tasks import Task
+from expseek.traces import TraceStore
+
+BASELINE = "none"
+ARMS: dict[str, dict[str, Any]] = {
+    BASELINE: {"trigger": "never", "briefing": False},
+    "full": {},
+    "paper": {"method": "paper"},
+    "process-only": {"guide_steps": "process"},
+    "answer-only": {"guide_steps": "answer"},
+    "no-bank": {"guidance": "no-bank"},
+    "retrieval": {"guidance": "retrieval"},
+    "always": {"trigger": "always"},
+    "judge": {"trigger": "judge"},
+    "skills-only": {"trigger": "never", "briefing": True},
+}
+
+
+def arm_runners(bench: Bench, names: Sequence[str]) -> dict[str, Runner]:
+    """All arms sample alike, so that they differ by their help alone and share their steps."""
+    for name in names or [""]:
+        if name not in ARMS:
+            raise InputError(f"--arms: there is no arm {name!r}; choose from {', '.join(ARMS)}")
+    temperature = bench.settings.sampling_temperature
+    return {
+        name: bench.runner(bench.agent, temperature=temperature, **ARMS[name]) for name in names
+    }
+
+
+def require_answers(tasks: Sequence[Task]) -> None:
+    if not any(task.answers for task in tasks):
+        raise InputError("these tasks have no answers to grade against: add an 'answer' column")
+
+
+def compare(
+    bench: Bench, runners: Mapping[str, Runner], tasks: Sequence[Task], rollouts: int, folder: Path
+) -> dict[str, list[Outcome]]:
+    """Each arm's outcomes, task by task. Its traces go into a folder of its name."""
+    require_answers(tasks)
+
+    def run(job: tuple[Task, int, str]) -> Outcome:
+        task, number, arm = job
+        trace = runners[arm].run(task, number)
+        TraceStore(folder / arm).put(trace)
+        return outcome_of(task, trace)
+
+    jobs = [(task, number, arm) for task in tasks for number in range(rollouts) for arm in runners]
+    outcomes = bench.each("runs", run, jobs)
+    bench.check_model()
+    return {arm: outcomes[place :: len(runners)] for place, arm in enumerate(runners)}

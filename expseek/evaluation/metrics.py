@@ -1,0 +1,129 @@
+"""The figures of an evaluation. An unscored run counts as wrong, except in paired differences."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import fmean
+from typing import Any
+
+from expseek.evaluation.matching import exact_match, f1
+from expseek.evaluation.tasks import Task
+from expseek.records import Usage
+from expseek.settings import STEP_KINDS, StepKind
+from expseek.traces import Trace
+
+_Z_95 = 1.96
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What is kept of a run once its trace is saved."""
+
+    task: Task
+    run_id: str
+    answer: str
+    correct: bool | None
+    reason: str
+    steps: int
+    interventions: int
+    usage: Usage
+    seconds: float
+    shifts: list[tuple[StepKind, float, float]]
+    """A guided step's kind and entropy, and the entropy of the step after it."""
+
+
+def outcome_of(task: Task, trace: Trace) -> Outcome:
+    steps, grade = trace["steps"], trace["grade"]
+    return Outcome(
+        task=task,
+        run_id=trace["run_id"],
+        answer=trace.get("answer", ""),
+        correct=grade["correct"],
+        reason=grade["reason"],
+        steps=len(steps),
+        interventions=sum(step["guidance"] is not None for step in steps),
+        usage=trace["usage"],
+        seconds=trace.get("seconds", 0.0),
+        shifts=[
+            (step["kind"], step["entropy"], after["entropy"])
+            for step, after in pairwise(steps)
+            if step["guidance"] and step["entropy"] is not None and after["entropy"] is not None
+        ],
+    )
+
+
+def summarise(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    """Counts and costs are means for a run."""
+    by_task = _by_task((each.task, float(bool(each.correct))) for each in outcomes)
+    scored = [each for each in outcomes if each.correct is not None]
+    return {
+        "n": len(by_task),
+        "runs": len(outcomes),
+        "unscored": len(outcomes) - len(scored),
+        "accuracy": fmean(bool(each.correct) for each in outcomes),
+        "exact_match": sum(exact_match(o.answer, o.task.answers) for o in scored) / len(outcomes),
+        "f1": sum(f1(o.answer, o.task.answers) for o in scored) / len(outcomes),
+        "k": len(outcomes) // len(by_task),
+        "pass_at_k": fmean(map(any, by_task)),
+        "steps": fmean(each.steps for each in outcomes),
+        "interventions": fmean(each.interventions for each in outcomes),
+        "model_calls": fmean(each.usage["model_calls"] for each in outcomes),
+        "tokens": fmean(o.usage["input_tokens"] + o.usage["output_tokens"] for o in outcomes),
+        "seconds": fmean(each.seconds for each in outcomes),
+        "entropy_around_guidance": {kind: _shift(outcomes, kind) for kind in STEP_KINDS},
+        "failures": [
+            {"task": each.task.id, "question": each.task.question, "reason": each.reason}
+            for each in outcomes
+            if each.correct is None
+        ],
+    }
+
+
+def paired_difference(
+    outcomes: Sequence[Outcome], baseline: Sequence[Outcome]
+) -> dict[str, Any] | None:
+    """Over the runs that are scored in both arms. None if there are none."""
+    changes = [
+        (ours.task, float(ours.correct - theirs.correct))
+        for ours, theirs in zip(outcomes, baseline, strict=True)
+        if ours.correct is not None and theirs.correct is not None
+    ]
+    by_task = [fmean(values) for values in _by_task(changes)]
+    if not by_task:
+        return None
+    return {
+        "n": len(by_task),
+        "accuracy": fmean(by_task),
+        "interval": paired_interval(by_task),
+        "fixed": sum(change > 0 for _, change in changes),
+        "broken": sum(change < 0 for _, change in changes),
+    }
+
+
+def paired_interval(differences: Sequence[float]) -> list[float]:
+    """Agresti and Min's 95% interval: half a pair is added to each of the four outcomes.
+
+    Unlike a bootstrap, it does not shrink to a point when few questions change.
+    """
+    count = len(differences) + 2
+    mean = sum(differences) / count
+    variance = (sum(value**2 for value in differences) + 1) / count - mean**2
+    margin = _Z_95 * math.sqrt(variance / count)
+    return [max(-1.0, mean - margin), min(1.0, mean + margin)]
+
+
+def _by_task(values: Iterable[tuple[Task, float]]) -> list[list[float]]:
+    grouped = defaultdict(list)
+    for task, value in values:
+        grouped[task.id].append(value)
+    return list(grouped.values())
+
+
+def _shift(outcomes: Sequence[Outcome], kind: StepKind) -> dict[str, float] | None:
+    pairs = [pair for each in outcomes for guided, *pair in each.shifts if guided == kind]
+    if not pairs:
+        return None
+    before, after = map(fmean, zip(*pairs, strict=True))
+    return {"n": len(pairs), "before": before, "after": after}

@@ -1,0 +1,139 @@
+"""Runs the agent on tasks, with responses replayed from the cache, and grades the runs."""
+
+import threading
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Protocol, TypeVar
+
+from expseek.errors import InputError, ServiceError, StoreError
+from expseek.evaluation.cache import ResponseCache, fingerprint
+from expseek.evaluation.grading import grade
+from expseek.evaluation.tasks import Task
+from expseek.graph import Graph, wire
+from expseek.nodes.agent import Agent, assemble
+from expseek.nodes.messages import question_message
+from expseek.parallel import parallel_map
+from expseek.records import blank_run, total_usage
+from expseek.settings import Settings
+from expseek.tools import check_documents
+from expseek.traces import Trace, TraceStore, new_run_id, read_trace
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_TASKS_BEFORE_GIVING_UP = 3
+
+
+class Progress(Protocol):
+    def expect(self, stage: str, count: int) -> None: ...
+    def advance(self, stage: str) -> None: ...
+
+
+class Bench:
+    """What learning and evaluation share: a replaying agent, its workers and their progress."""
+
+    def __init__(self, settings: Settings, progress: Progress | None = None) -> None:
+        if settings.docs:
+            check_documents(settings)
+        self.settings = settings
+        self.remember = ResponseCache(settings.home / "cache" / "responses.sqlite")
+        self.agent = assemble(settings, remember=self.remember)
+        self._progress = progress
+        self._scratch = TemporaryDirectory(prefix="expseek-")
+        self._lock = threading.Lock()
+        self._model_has_answered = False
+        self._unanswered: dict[str, ServiceError] = {}
+
+    def each(
+        self, stage: str, work: Callable[[Item], Result], items: Iterable[Item]
+    ) -> list[Result]:
+        """An embedded model takes one item at a time, which keeps its prompt cache warm."""
+
+        def tracked(item: Item) -> Result:
+            result = work(item)
+            if self._progress:
+                self._progress.advance(stage)
+            return result
+
+        items = list(items)
+        if self._progress and items:
+            self._progress.expect(stage, len(items))
+        workers = 1 if self.agent.models.agent.is_embedded else self.settings.workers
+        return parallel_map(tracked, items, workers)
+
+    def runner(self, agent: Agent, **changes: Any) -> "Runner":
+        """With these settings changed, and the knowledge as it is now."""
+        agent = replace(
+            agent,
+            settings=self.settings.changed(**changes),
+            traces=TraceStore(Path(self._scratch.name)),
+            revision=agent.knowledge.snapshot().revision,
+        )
+        return Runner(self, agent, wire(agent))
+
+    def note_outcome(self, task: Task, error: ServiceError | None) -> None:
+        with self._lock:
+            if error:
+                self._unanswered[task.id] = error
+            else:
+                self._model_has_answered = True
+        self.check_model(_TASKS_BEFORE_GIVING_UP)
+
+    def check_model(self, tasks: int = 1) -> None:
+        """A model that has failed this many tasks and finished none is set up wrongly."""
+        with self._lock:
+            if not self._model_has_answered and len(self._unanswered) >= tasks:
+                raise next(iter(self._unanswered.values()))
+
+
+@dataclass(frozen=True)
+class Runner:
+    bench: Bench
+    agent: Agent
+    graph: Graph
+
+    def seed(self, task: Task, number: int) -> int:
+        """The same in every arm, and wherever in its file the task stands."""
+        return int(fingerprint([self.agent.settings.seed or 0, task.question, number])[:7], 16)
+
+    def run(self, task: Task, number: int) -> Trace:
+        """A run that crashes comes back too, unscored."""
+        seed = self.seed(task, number)
+        state: dict[str, Any] = {}
+        failure: Exception | None = None
+        try:
+            images = [self.agent.images.add_file(path) for path in task.images]
+            asked = {"messages": [question_message(task.question, images)]}
+            for state in self.graph.stream(asked, context={"seed": seed}, stream_mode="values"):  # noqa: B007
+                pass
+        except StoreError:
+            raise
+        except Exception as error:  # noqa: BLE001  One task must not end the others.
+            failure = error
+        if not isinstance(failure, InputError) or state.get("run_id"):
+            self._report(task, failure)
+        trace = self._take_trace(state.get("run_id"), task, seed)
+        if failure:
+            trace["error"] = str(failure) or repr(failure)
+        return self.graded(trace, task)
+
+    def graded(self, trace: Trace, task: Task) -> Trace:
+        judge = self.agent.models.judge if self.agent.settings.judge_model else None
+        return {**trace, "grade": grade(trace, task.answers, judge)}
+
+    def _report(self, task: Task, failure: Exception | None) -> None:
+        if isinstance(failure, InputError):  # The task was read, so the fault is in the settings.
+            raise failure
+        if failure is None or isinstance(failure, ServiceError):
+            self.bench.note_outcome(task, failure)
+
+    def _take_trace(self, run_id: str | None, task: Task, seed: int) -> Trace:
+        if run_id is None:
+            run = blank_run(task.question, model=self.agent.models.agent.name, seed=seed)
+            return Trace(run_id=new_run_id(), run=run, steps=[], usage=total_usage())
+        path = self.agent.traces.path(run_id)
+        trace = read_trace(path)
+        path.unlink()
+        return trace

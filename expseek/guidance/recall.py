@@ -1,0 +1,154 @@
+"""XSkill's inference: briefs the agent, before a task, from stored experiences and skills."""
+
+from dataclasses import dataclass, field
+
+from pydantic import Field
+
+from expseek.errors import ExpseekError, UnreadableReplyError
+from expseek.knowledge import Entry, Snapshot
+from expseek.models.model import Model
+from expseek.prompts import as_text, render
+from expseek.protocol.pictures import Picture
+from expseek.protocol.structured import Shape, ask_for
+from expseek.records import Briefing
+from expseek.text import clip, first_words, one_line
+
+EXPERIENCE_WORDS = 64
+_A_SUBTASK = 3
+_LEAST_COSINE = 0.2
+_SKILL_WORDS = 400
+_EMBEDDED_SKILL_WORDS = 80
+_QUESTION_CHARS = 4000
+_ENTRY_CHARS = 8000
+
+
+class _Subtasks(Shape):
+    subtasks: list[str] = Field(json_schema_extra={"minItems": 2, "maxItems": 3})
+
+
+class _Tip(Shape):
+    number: int
+    text: str
+
+
+class _Tips(Shape):
+    tips: list[_Tip] = Field(json_schema_extra={"maxItems": 3})
+
+
+class _Workflow(Shape):
+    workflow: str
+
+
+class _Both(_Workflow, _Tips):
+    pass
+
+
+@dataclass
+class Recall:
+    """Nothing that fails here stops the run: the briefing's `notes` say what did."""
+
+    question: str
+    pictures: list[Picture]
+    model: Model
+    knowledge: Snapshot
+    in_stages: bool
+    notes: list[str] = field(default_factory=list)
+    outage: bool = False
+
+    def brief(self) -> Briefing | None:
+        if not self.knowledge.count("experience") + self.knowledge.count("skill"):
+            return None
+        subtasks = self._subtasks()
+        experiences, skill = self._retrieve(subtasks)
+        tips, workflow = self._adapt(experiences, skill)
+        lines = [f"- {first_words(one_line(tip), EXPERIENCE_WORDS)}" for tip in tips.values()]
+        workflow = first_words(workflow, self._skill_words)
+        return Briefing(
+            text="\n\n".join(filter(None, ["\n".join(lines), workflow])),
+            subtasks=subtasks,
+            retrieved=[entry.id for entry in [*experiences, skill] if entry],
+            used=[*tips, *([skill.id] if skill and workflow else [])],
+            notes=self.notes,
+            outage=self.outage,
+        )
+
+    def _subtasks(self) -> list[str]:
+        """A library no larger than one retrieval leaves the subtasks nothing to choose."""
+        counts = self.knowledge.count("experience"), self.knowledge.count("skill")
+        if not self.in_stages and counts[0] <= _A_SUBTASK and counts[1] <= 1:
+            return []
+        try:
+            prompt = render("recall_subtasks", question=self._question)
+            subtasks = ask_for(_Subtasks, self.model, prompt, self.pictures).subtasks
+        except ExpseekError as error:
+            self._note("retrieved by the question alone", error)
+            return []
+        return [clip(subtask, 400) for subtask in subtasks if subtask][:3]
+
+    def _retrieve(self, subtasks: list[str]) -> tuple[list[Entry], Entry | None]:
+        question = clip(self.question, _QUESTION_CHARS)
+        least = _LEAST_COSINE if subtasks else -1.0  # The rewrite drops what does not apply.
+        try:
+            found = [
+                match
+                for query in subtasks or [question]
+                for match in self.knowledge.search(query, "experience", _A_SUBTASK)
+            ]
+            skills = self.knowledge.search(" ".join([*subtasks, question]), "skill", 1)
+        except ExpseekError as error:
+            self._note("nothing was retrieved", error)
+            return [], None
+        found.sort(key=lambda match: -match.score)
+        experiences = list({m.entry.id: m.entry for m in found if m.score >= least}.values())
+        most = _A_SUBTASK if self.model.is_embedded and not self.in_stages else None
+        return experiences[:most], skills[0].entry if skills else None
+
+    def _adapt(self, experiences: list[Entry], skill: Entry | None) -> tuple[dict[str, str], str]:
+        """The rewritten experiences by id, and the adapted skill; as stored if that fails."""
+        tips = {entry.id: clip(one_line(entry.text), 600) for entry in experiences}
+        workflow = clip(skill.text, _ENTRY_CHARS) if skill else ""
+        try:
+            if tips and skill and not self.in_stages:
+                both = ask_for(
+                    _Both, self.model, self._prompt("both", tips, workflow), self.pictures
+                )
+                return _by_id(both, list(tips)), both.workflow
+            if tips:
+                prompt = self._prompt("tips", tips, "")
+                tips = _by_id(ask_for(_Tips, self.model, prompt, self.pictures), list(tips))
+            if skill:
+                prompt = self._prompt("workflow", tips, workflow)
+                workflow = ask_for(_Workflow, self.model, prompt, self.pictures).workflow
+        except ExpseekError as error:
+            self._note("given as stored", error)
+        return tips, workflow
+
+    def _note(self, outcome: str, error: ExpseekError) -> None:
+        self.notes.append(f"{outcome}: {error}")
+        self.outage |= not isinstance(error, UnreadableReplyError)
+
+    def _prompt(self, wanted: str, tips: dict[str, str], workflow: str) -> str:
+        listed = "\n".join(f"{number}. {tip}" for number, tip in enumerate(tips.values(), 1))
+        return render(
+            f"recall_{wanted}",
+            question=self._question,
+            tips=as_text(listed or "(none)"),
+            skill=as_text(workflow),
+            words=self._skill_words,
+        )
+
+    @property
+    def _question(self) -> str:
+        return as_text(clip(self.question, _QUESTION_CHARS))
+
+    @property
+    def _skill_words(self) -> int:
+        return _EMBEDDED_SKILL_WORDS if self.model.is_embedded else _SKILL_WORDS
+
+
+def _by_id(reply: _Tips, ids: list[str]) -> dict[str, str]:
+    return {
+        ids[tip.number - 1]: tip.text
+        for tip in reply.tips
+        if 0 < tip.number <= len(ids) and tip.text
+    }

@@ -1,0 +1,144 @@
+"""Learns from tasks or from saved runs, a batch and a revision at a time, and then calibrates."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeVar
+
+from expseek.evaluation.rollouts import Bench
+from expseek.evaluation.saved_runs import read_runs
+from expseek.evaluation.tasks import Task
+from expseek.knowledge import Calibration, Change, KnowledgeBase
+from expseek.learning import experiences, skills
+from expseek.learning.calibration import calibrate, worth_storing
+from expseek.learning.cases import Case, awaits_retry, cases_of, is_right, is_scored
+from expseek.learning.critique import read_cases
+from expseek.learning.lessons import Study
+from expseek.learning.sampling import sample_briefed, sample_rollouts
+from expseek.learning.topics import file_triplets
+from expseek.learning.triplets import write_triplets
+from expseek.traces import Trace
+
+Item = TypeVar("Item")
+
+PARTS = ("banks", "skills")
+_TASKS_A_BATCH = 8
+_CALIBRATION_TASKS = 40
+
+
+@dataclass
+class Report:
+    runs: Counter[str] = field(default_factory=Counter)
+    learned: Counter[str] = field(default_factory=Counter)
+    failures: list[dict[str, str]] = field(default_factory=list)
+    held: dict[str, str] = field(default_factory=dict)
+    """Proposal ids, each with the reason to review it."""
+    calibrations: list[Calibration] = field(default_factory=list)
+
+
+class Learner:
+    def __init__(
+        self, bench: Bench, knowledge: KnowledgeBase, parts: Sequence[str] = PARTS
+    ) -> None:
+        """`knowledge` is the home's, or a draft of it."""
+        self.report = Report()
+        self._bench, self._knowledge, self._parts = bench, knowledge, parts
+
+    def from_tasks(self, tasks: Sequence[Task], rollouts: int) -> None:
+        """Each batch is briefed with what the batches before it taught."""
+        size = max(_TASKS_A_BATCH, math.ceil(self._bench.settings.workers / rollouts))
+        for batch in _batches(tasks, size):
+            sampled = sample_rollouts(self._bench, self._knowledge, batch, rollouts)
+            for task, run in sampled:
+                self._tally(run, task.id)
+            self._learn(cases_of([run for _, run in sampled], retried=True))
+        stored, briefed = self._knowledge.snapshot(), []
+        if self._bench.settings.briefing and stored.count("experience") + stored.count("skill"):
+            answered = [task for task in tasks if task.answers][:_CALIBRATION_TASKS]
+            briefed = [run for _, run in sample_briefed(self._bench, self._knowledge, answered)]
+        self._calibrate(self._bench.agent.models.agent.name, briefed)
+
+    def from_runs(self, runs: Sequence[Trace]) -> None:
+        traces = self._bench.agent.traces
+        for run in runs:
+            self._tally(run, run["run_id"])
+            if is_scored(run) and not traces.size(run["run_id"]):
+                traces.put(run)  # Lessons name their runs, so the home keeps them.
+        for batch in _batches(cases_of(runs, retried=False), _TASKS_A_BATCH):
+            self._learn(list(batch))
+        for model in dict.fromkeys(run["run"]["model"] for run in runs if is_scored(run)):
+            self._calibrate(model, [])
+
+    def _tally(self, run: Trace, name: str) -> None:
+        if is_scored(run):
+            self.report.runs["right" if is_right(run) else "wrong"] += 1
+            self.report.runs["provisional"] += run["grade"]["by"] == "agreement"
+        elif awaits_retry(run):
+            self.report.runs["unscored"] += 1
+            failure = {"question": run["run"]["question"], "reason": run["grade"]["reason"]}
+            self.report.failures.append({"task": name, **failure})
+        else:
+            self.report.runs["ungraded"] += 1
+
+    def _learn(self, cases: list[Case]) -> None:
+        study = Study(self._bench, self._knowledge, cases)
+        work = {"banks": _fill_banks, "skills": _accumulate}
+        study.side_by_side([partial(work[part], study) for part in self._parts])
+        if study.outage:  # Finished calls are cached, so the whole batch can wait for a rerun.
+            raise study.outage
+        harvest = study.harvest
+        for lesson, reason in harvest.held:
+            change = Change(message="Add a lesson that was held back", put=(lesson,))
+            self.report.held[self._bench.agent.knowledge.propose(change, reason)] = reason
+        self.report.learned += harvest.counts
+        if harvest.receipts:
+            self._knowledge.learn(
+                Change(
+                    message=f"Learn from {len(cases)} questions",
+                    put=tuple(sorted(harvest.put, key=lambda entry: entry.kind)),
+                    remove=tuple(sorted(harvest.remove)),
+                    receipts=tuple(sorted(set(harvest.receipts))),
+                )
+            )
+
+    def _calibrate(self, model: str, just_briefed: list[Trace]) -> None:
+        """On all the home's graded runs of the model; on the briefed ones where they are enough."""
+        folder = self._bench.agent.traces.folder
+        saved = read_runs([folder], model) if folder.exists() else []
+        runs = [run for run in saved if is_scored(run) and run["run"]["model"] == model]
+        if not any(step["entropy"] is not None for run in runs for step in run["steps"]):
+            return
+        briefed = [run for run in runs if run["run"]["briefing"]] if just_briefed else []
+        fitted: list[Calibration] = []
+        for method in dict.fromkeys([self._bench.settings.method, "paper"]):
+            settings = self._bench.settings.changed(model=model, method=method)
+            found = {each.kind: each for each in calibrate(runs, settings)}
+            if any(step["entropy"] is not None for run in briefed for step in run["steps"]):
+                found |= {each.kind: each for each in worth_storing(calibrate(briefed, settings))}
+            fitted += found.values()
+        method = self._bench.settings.method
+        self.report.calibrations += [each for each in fitted if each.method == method]
+        self._knowledge.learn(
+            Change(message=f"Calibrate {model}", put=tuple(worth_storing(fitted)))
+        )
+
+
+def _fill_banks(study: Study) -> None:
+    file_triplets(study, write_triplets(study))
+
+
+def _accumulate(study: Study) -> None:
+    found = read_cases(study)
+    if found.added or found.modified or found.fragments:
+        study.side_by_side(
+            [
+                partial(experiences.consolidate, study, found.added, found.modified),
+                partial(skills.consolidate, study, found.fragments),
+            ]
+        )
+
+
+def _batches(items: Sequence[Item], size: int) -> Iterator[Sequence[Item]]:
+    return (items[start : start + size] for start in range(0, len(items), size))

@@ -1,0 +1,119 @@
+"""What a learner works with, and what it brings back."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from expseek.errors import ServiceError, UnreadableReplyError
+from expseek.evaluation.rollouts import Bench
+from expseek.knowledge import Entry, KnowledgeBase, Snapshot, Source
+from expseek.learning.cases import Case
+from expseek.learning.screening import reason_to_hold, without_gold
+from expseek.parallel import parallel_map
+from expseek.prompts import render
+from expseek.protocol.pictures import Picture, pictures_of
+from expseek.protocol.structured import Wanted, ask_for
+from expseek.traces import Outcome, Trace
+
+Lesson = TypeVar("Lesson", bound=Entry)
+Result = TypeVar("Result")
+
+_MOST_TOOL_IMAGES = 4
+_MOST_SOURCES = 50
+
+
+@dataclass
+class Harvest:
+    put: list[Entry] = field(default_factory=list)
+    remove: list[str] = field(default_factory=list)
+    receipts: list[str] = field(default_factory=list)
+    held: list[tuple[Entry, str]] = field(default_factory=list)
+    """Lessons that wait for review, each with the reason."""
+    counts: Counter[str] = field(default_factory=Counter)
+
+
+class Study:
+    """The work on one batch of cases, against one revision. Safe to share between threads."""
+
+    def __init__(self, bench: Bench, knowledge: KnowledgeBase, cases: list[Case]) -> None:
+        self.cases = cases
+        self.bench = bench
+        self.knowledge = knowledge
+        self.stored: Snapshot = knowledge.snapshot()
+        self.model = bench.agent.models.guide
+        self.as_published = bench.settings.method == "paper"
+        self.harvest = Harvest()
+        self.outage: ServiceError | None = None
+        self._lock = threading.Lock()
+
+    def ask(
+        self,
+        shape: type[Wanted],
+        template: str,
+        pictures: Sequence[Picture] = (),
+        *,
+        alone: bool = False,
+        **values: object,
+    ) -> Wanted | None:
+        """None if the reply is unusable or the model is down; `outage` says which."""
+        try:
+            return ask_for(shape, self.model, render(template, **values), pictures, alone=alone)
+        except UnreadableReplyError:
+            self.count("unusable replies")
+        except ServiceError as error:
+            self.outage = error
+        return None
+
+    def count(self, event: str, times: int = 1) -> None:
+        with self._lock:
+            self.harvest.counts[event] += times
+
+    def side_by_side(self, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
+        workers = 1 if self.model.is_embedded else len(jobs)
+        return parallel_map(lambda job: job(), jobs, workers)
+
+    def outcomes(self, ids: list[str]) -> dict[str, Outcome]:
+        """As they were when first asked for in this batch, so that a rerun asks the same."""
+
+        def count() -> list[tuple[int, ...]]:
+            found = self.bench.agent.traces.outcomes(ids)
+            return [tuple(found.get(id, Outcome(0, 0, 0))) for id in ids]
+
+        runs = [run["run_id"] for case in self.cases for run in case.runs]
+        counts = self.bench.remember(["outcomes", ids, runs], count)
+        return {id: Outcome(*row) for id, row in zip(ids, counts, strict=True)}
+
+    def history(self, ids: list[str]) -> dict[str, str]:
+        return {id: f"{o.right} right, {o.wrong} wrong" for id, o in self.outcomes(ids).items()}
+
+    def room(self, hosted_chars: int) -> int:
+        """Characters for a part of a prompt."""
+        if self.model.is_embedded:
+            return hosted_chars // 5
+        return hosted_chars * 8 if self.as_published else hosted_chars
+
+    def pictures(self, run: Trace, *, with_tool_images: bool = False) -> list[Picture]:
+        made = [image for step in run["steps"] for image in step["images"]] * with_tool_images
+        wanted = list(dict.fromkeys([*run["run"]["images"], *made[-_MOST_TOOL_IMAGES:]]))
+        return pictures_of(self.bench.agent.images, wanted, run["run"], run["steps"])
+
+    def screened(self, lesson: Lesson, case: Case) -> Lesson | None:
+        """The lesson without the gold answer, unless it is rejected or held back for review."""
+        clean = without_gold(lesson, case)
+        if clean is None:
+            self.count("rejected for giving the answer away")
+        elif reason := reason_to_hold(clean, case):
+            self.harvest.held.append((clean, reason))
+            return None
+        return clean
+
+
+def is_ours(entry: Entry) -> bool:
+    """Learning changes only what it wrote, and nothing that is pinned."""
+    return entry.origin == "learned" and not entry.protected
+
+
+def joined_sources(*entries: Entry) -> tuple[Source, ...]:
+    return tuple(dict.fromkeys(s for entry in entries for s in entry.sources))[-_MOST_SOURCES:]

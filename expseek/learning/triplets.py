@@ -1,0 +1,103 @@
+"""ExpSeek's lessons: a verdict on each step of a failed run, and a triplet for each wrong one."""
+
+from pydantic import AliasChoices, Field
+
+from expseek.evaluation.matching import contains
+from expseek.knowledge import Source, Triplet
+from expseek.learning.cases import Case, alike, receipt
+from expseek.learning.lessons import Study
+from expseek.prompts import as_text
+from expseek.protocol.structured import Shape
+from expseek.protocol.transcript import digest
+from expseek.text import clip, first_words, one_line
+from expseek.tools.passages import sentences
+from expseek.traces import Trace
+
+PART = "banks"
+_FAILED_CHARS = 7000
+_SUCCESS_CHARS = 3000
+_FIELD_WORDS = 60
+_TOPIC_WORDS = 8
+
+
+class _WrongStep(Shape):
+    step: int
+    behaviour: str = Field(validation_alias=AliasChoices("behaviour", "behavior"))
+    mistake: str
+    guidance: str
+    topic: str = ""
+
+
+class _Verdicts(Shape):
+    wrong_steps: list[_WrongStep] = Field(json_schema_extra={"maxItems": 3})
+
+
+def write_triplets(study: Study) -> list[Triplet]:
+    """One call for each failed run that has not taught yet. Topics are only proposed here."""
+    cases = study.cases
+    known = study.knowledge.received([receipt(PART, run) for case in cases for run in case.wrong])
+    jobs = [
+        (case, runs)
+        for case in cases
+        if case.right or not study.as_published
+        for runs in alike([run for run in case.wrong if receipt(PART, run) not in known])
+    ]
+    written = study.bench.each("triplets", lambda job: _compare(study, *job), jobs)
+    return [triplet for triplets in written for triplet in triplets]
+
+
+def _compare(study: Study, case: Case, runs: list[Trace]) -> list[Triplet]:
+    failed = runs[0]
+    reference = "No attempt succeeded."
+    if case.right:
+        success = digest("", case.right[0]["steps"], study.room(_SUCCESS_CHARS))
+        reference = f"An attempt that succeeded:\n<history>\n{success}\n</history>"
+    verdicts = study.ask(
+        _Verdicts,
+        "learn_triplets",
+        study.pictures(failed),
+        failed=digest(case.question, failed["steps"], study.room(_FAILED_CHARS)),
+        reference=reference,
+        gold=as_text(clip(" | ".join(case.gold), 1000)) or "not known; the one given is wrong",
+        finding="" if study.as_published else _finding(case, failed),
+    )
+    if verdicts is None:
+        return []
+    wrong = {each.step - 1: each for each in verdicts.wrong_steps}
+    wrong = {index: each for index, each in wrong.items() if 0 <= index < len(failed["steps"])}
+    study.count(
+        "failed runs compared" if case.right else "failed runs taught by the answer", len(runs)
+    )
+    answers = [step["index"] for step in failed["steps"] if step["answer"] is not None]
+    verdict = sorted({*wrong, *answers[-1:]})  # The grade has settled the final answer.
+    for run in runs:
+        study.harvest.receipts.append(receipt(PART, run))
+        if wrong and run.get("wrong_steps") != verdict:
+            study.bench.agent.traces.note(run["run_id"], {"wrong_steps": verdict})
+    triplets = [_triplet(each, index, runs) for index, each in wrong.items()]
+    return [kept for each in triplets if each and (kept := study.screened(each, case))]
+
+
+def _finding(case: Case, failed: Trace) -> str:
+    """Whether the answer was ever read tells a bad search from a bad reading."""
+    for step in failed["steps"]:
+        for passage in step["passages"]:
+            for sentence in sentences(passage["text"]):
+                if any(contains(sentence, answer) for answer in case.gold):
+                    quote = as_text(clip(sentence, 400))
+                    return f'The result of step {step["index"] + 1} held it: "{quote}"'
+    return "No result of the failed attempt held it word for word." if case.gold else ""
+
+
+def _triplet(written: _WrongStep, index: int, runs: list[Trace]) -> Triplet | None:
+    texts = written.model_dump(include={"behaviour", "mistake", "guidance"})
+    texts = {name: first_words(one_line(text), _FIELD_WORDS) for name, text in texts.items()}
+    if not all(text.strip(". …") for text in texts.values()):
+        return None
+    return Triplet(
+        kind=runs[0]["steps"][index]["kind"],
+        topic=first_words(one_line(written.topic or written.mistake), _TOPIC_WORDS),
+        origin="learned",
+        sources=tuple(Source(run_id=run["run_id"], step=index) for run in runs),
+        **texts,
+    )
