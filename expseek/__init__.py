@@ -5,12 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from expseek.errors import ExpseekError
+    from expseek.feedback import give_feedback
     from expseek.graph import create_graph
     from expseek.settings import Settings
 
-__all__ = ["ExpseekError", "Settings", "create_graph"]
+__all__ = ["ExpseekError", "Settings", "create_graph", "give_feedback"]
 
-_MODULES = {"ExpseekError": "errors", "Settings": "settings", "create_graph": "graph"}
+_MODULES = {
+    "ExpseekError": "errors",
+    "Settings": "settings",
+    "create_graph": "graph",
+    "give_feedback": "feedback",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -3,7 +3,7 @@
 from expseek.knowledge.base import Draft, KnowledgeBase
 from expseek.knowledge.changes import Change, Proposal
 from expseek.knowledge.diff import describe
-from expseek.knowledge.importing import ImportSummary, import_file
+from expseek.knowledge.exchange import ImportSummary, export_pack, import_file
 from expseek.knowledge.records import (
     ENTRY_KINDS,
     Calibration,
@@ -36,5 +36,6 @@ __all__ = [
     "Source",
     "Triplet",
     "describe",
+    "export_pack",
     "import_file",
 ]

@@ -80,6 +80,9 @@ class Contents:
         """Entries and calibrations by id. Starter triplets are not stored."""
         return self._journal.records(self.revision, ids)
 
+    def all_stored(self) -> list[Record]:
+        return [*(e for e in self.entries() if e.origin != "starter"), *self.calibrations()]
+
     def missing_from(self, other: "Contents") -> list[Entry]:
         """The entries that `other` does not have, or has in another version."""
         if other.revision == self.revision:

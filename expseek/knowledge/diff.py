@@ -17,15 +17,22 @@ class Difference(NamedTuple):
     def action(self) -> str:
         return "added" if self.before is None else "removed" if self.after is None else "changed"
 
+    @property
+    def record(self) -> Record:
+        """The later version, of the one or two that there are."""
+        return next(record for record in (self.after, self.before) if record)
+
     def __str__(self) -> str:
-        record = self.after or self.before
-        lines = [f"{self.action} {stored_kind(record) if record else ''} {self.id}"]
+        return "\n".join([f"{self.action} {stored_kind(self.record)} {self.id}", *self.lines()])
+
+    def lines(self) -> list[str]:
+        lines = []
         before, after = _lines(self.before), _lines(self.after)
         for tag, old, old_end, new, new_end in SequenceMatcher(None, before, after).get_opcodes():
             lines += [f"{' ' if tag == 'equal' else '-'} {line}" for line in before[old:old_end]]
             if tag != "equal":
                 lines += [f"+ {line}" for line in after[new:new_end]]
-        return "\n".join(lines)
+        return lines
 
 
 def differences(change: Change, snapshot: Contents) -> list[Difference]:
@@ -45,7 +52,7 @@ def _lines(record: Record | None) -> list[str]:
     if record is None:
         return []
     if isinstance(record, Calibration):
-        return [f"{name}: {value}" for name, value in record if value != {}]
+        return record.text.splitlines()
     notes = record.model_dump(include={"origin", "pinned", "version"})
     notes["runs"] = ", ".join(dict.fromkeys(source.run_id for source in record.sources))
     return [*record.text.splitlines(), *(f"({name}: {v})" for name, v in notes.items() if v)]

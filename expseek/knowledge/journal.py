@@ -31,6 +31,23 @@ class Revision(NamedTuple):
     counts: Mapping[str, int]
 
 
+class Version(NamedTuple):
+    """A record as it was from revision `added` until revision `removed`."""
+
+    added: int
+    removed: int | None
+    record: Record
+
+
+class LogLine(NamedTuple):
+    revision: int
+    created: str
+    message: str
+    added: int
+    changed: int
+    removed: int
+
+
 def _revision(rows: list[tuple[int, str, str]]) -> Revision:
     number, token, counts = rows[0] if rows else (0, "", "{}")
     return Revision(number, token, json.loads(counts))
@@ -44,7 +61,8 @@ class Journal:
         return _revision(self.database.read(_LATEST))
 
     def revision(self, number: int) -> Revision | None:
-        found = _revision(self.database.read(f"{_REVISIONS} WHERE number = :n", n=number))
+        # As text, because SQLite cannot bind a number of more than 64 bits.
+        found = _revision(self.database.read(f"{_REVISIONS} WHERE number = :n", n=str(number)))
         return found if found.number == number else None
 
     def entries(self, revision: int, kind: EntryKind) -> list[Entry]:
@@ -97,6 +115,34 @@ class Journal:
             put=tuple(after[id] for id in ids if id in after and after[id] != before.get(id)),
             remove=tuple(id for id in ids if id in before and id not in after),
         )
+
+    def versions(self, ids: Iterable[str]) -> list[Version]:
+        """Every version that these ids have had, oldest first."""
+        query = (
+            f"SELECT added, removed, kind, record FROM versions WHERE id {_AMONG} ORDER BY added"
+        )
+        rows = self.database.read(query, ids=json.dumps(list(ids)))
+        return [Version(added, removed, self._record(*rest)) for added, removed, *rest in rows]
+
+    def ids(self) -> list[str]:
+        """Of every record that any revision has held."""
+        return [id for (id,) in self.database.read("SELECT DISTINCT id FROM versions")]
+
+    def log(self, numbers: Iterable[int]) -> list[LogLine]:
+        """These revisions, newest first."""
+        query = f"""
+            SELECT number, created, message,
+                (SELECT count(*) FROM versions WHERE added = number),
+                (SELECT count(*) FROM versions WHERE removed = number),
+                (SELECT count(*) FROM versions WHERE added = number
+                    AND id IN (SELECT id FROM versions WHERE removed = number))
+            FROM revisions WHERE number {_AMONG} ORDER BY number DESC
+        """
+        rows = self.database.read(query, ids=json.dumps(list(numbers)))
+        return [
+            LogLine(number, created, message, begun - changed, changed, ended - changed)
+            for number, created, message, begun, ended, changed in rows
+        ]
 
     def receipts(self) -> set[str]:
         return {key for (key,) in self.database.read("SELECT key FROM receipts")}

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import unicodedata
 from typing import Annotated, Literal, NamedTuple, Self
 
@@ -29,8 +30,10 @@ def digest(*parts: object) -> str:
 
 
 def _normalised(value: object) -> object:
-    """One spelling of accents, so that the same words always give the same id."""
-    return unicodedata.normalize("NFC", storable(value)) if isinstance(value, str) else value
+    """One spelling of accents and line ends, so that the same words always give the same id."""
+    if not isinstance(value, str):
+        return value
+    return unicodedata.normalize("NFC", re.sub(r"\r\n?", "\n", storable(value)))
 
 
 OptionalText = Annotated[
@@ -65,10 +68,18 @@ class _Entry(Frozen):
         """Learning leaves it as it is."""
         return self.pinned or self.origin == "user"
 
+    @classmethod
+    def content_fields(cls) -> list[str]:
+        return [name for name in cls.model_fields if name not in (*_Entry.model_fields, "kind")]
+
+    @property
+    def content(self) -> dict[str, str]:
+        """Its kind and what it says, without where it came from."""
+        return self.model_dump(exclude=set(_Entry.model_fields))
+
     @property
     def content_id(self) -> str:
-        """The same for entries that say the same, wherever they came from."""
-        return digest(self.model_dump(exclude=set(_Entry.model_fields)))
+        return digest(self.content)
 
     @model_validator(mode="after")
     def _derive_id(self) -> Self:
@@ -113,7 +124,7 @@ class Skill(_Entry):
     name: Text
     description: Text
     body: Text
-    version: str = Field(default="1", coerce_numbers_to_str=True)
+    version: Text = Field(default="1", coerce_numbers_to_str=True)
 
     @property
     def text(self) -> str:
@@ -121,6 +132,12 @@ class Skill(_Entry):
 
 
 Entry = Triplet | Experience | Skill
+ENTRY_TYPES: dict[str, type[Entry]] = {
+    "process": Triplet,
+    "answer": Triplet,
+    "experience": Experience,
+    "skill": Skill,
+}
 
 
 class Calibration(Frozen):
@@ -139,6 +156,14 @@ class Calibration(Frozen):
     @property
     def id(self) -> str:
         return calibration_id(self.model, self.top_logprobs, self.kind, self.method)
+
+    @property
+    def content_id(self) -> str:
+        return digest(self.model_dump())
+
+    @property
+    def text(self) -> str:
+        return "\n".join(f"{name}: {value}" for name, value in self if value != {})
 
 
 def calibration_id(model: str, top_logprobs: int, kind: StepKind, method: Method) -> str:

@@ -13,6 +13,7 @@ from expseek.errors import InputError, StoreError
 from expseek.settings import StepKind
 from expseek.traces.format import SUFFIX, Trace, encode, read_trace
 from expseek.traces.index import Index, Outcome, RunSummary
+from expseek.traces.prefixes import complete
 
 
 class TraceStore:
@@ -29,6 +30,10 @@ class TraceStore:
 
     def run_ids(self) -> list[str]:
         return sorted(path.stem for path in self.folder.glob(f"*{SUFFIX}"))
+
+    def resolve(self, prefix: str) -> str:
+        """The id of the one run that starts so."""
+        return complete(prefix, self.run_ids(), "run", "traces list")
 
     def get(self, run_id: str) -> Trace | None:
         with self._failures():

@@ -40,3 +40,9 @@ def assert_exact():
         assert [match.score for match in found] == pytest.approx(cosines[best], abs=1e-4)
 
     return check
+
+
+@pytest.fixture
+def kb(cli):
+    """Runs a kb command that must succeed, and gives its JSON."""
+    return lambda *arguments: cli("kb", *arguments, "--json").json

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from expseek.knowledge import Experience, Triplet
+from expseek.knowledge import Calibration, Experience, Skill, Triplet
 
 PRELUDE = """
 import os, signal, sys
@@ -16,6 +16,17 @@ from expseek.knowledge import *
 from expseek.settings import Settings
 knowledge = KnowledgeBase(Settings())
 """
+BAND = Calibration(
+    model="m", top_logprobs=20, kind="answer", signal="mean", usable=True, lower=0.1, upper=0.4
+)
+
+
+def learned(action, **fields):
+    return Experience(action=action, origin="learned", **fields)
+
+
+def skill(name, description="Use for dates.", body="# Steps", **fields):
+    return Skill(name=name, description=description, body=body, **fields)
 
 
 def triplet(topic="Dates", kind="process", guidance="Check the year."):

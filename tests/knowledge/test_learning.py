@@ -5,16 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from expseek.errors import InputError
-from expseek.knowledge import Calibration, Change, Experience, describe
-from tests.knowledge.support import embedded
-
-BAND = Calibration(
-    model="m", top_logprobs=20, kind="answer", signal="mean", usable=True, lower=0.1, upper=0.4
-)
-
-
-def learned(action, **fields):
-    return Experience(action=action, origin="learned", **fields)
+from expseek.knowledge import Change, Experience, describe
+from tests.knowledge.support import BAND, embedded, learned
 
 
 def reworded(entry, action):

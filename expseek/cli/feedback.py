@@ -1,0 +1,31 @@
+"""expseek feedback"""
+
+import click
+
+from expseek.cli.options import with_settings
+from expseek.cli.output import print_json
+from expseek.errors import InputError
+from expseek.settings import Settings
+
+
+@click.command()
+@click.argument("run")
+@click.option("--good", is_flag=True, help="The run's answer was right.")
+@click.option("--bad", is_flag=True, help="The run's answer was wrong.")
+@click.option("--answer", help="The right answer.")
+@with_settings("home")
+def feedback(
+    run: str, good: bool, bad: bool, answer: str | None, settings: Settings, as_json: bool
+) -> None:
+    """Mark a saved run as good or bad, for learn --from-traces."""
+    if good == bad:
+        raise InputError("give either --good or --bad")
+    from expseek.feedback import give_feedback
+    from expseek.traces import TraceStore
+
+    run_id = TraceStore(settings.home / "traces").resolve(run)
+    grade = give_feedback(run_id, good=good, answer=answer, settings=settings)
+    if as_json:
+        print_json({"run_id": run_id, "grade": grade})
+    else:
+        click.echo(f"Marked {run_id} as {'good' if good else 'bad'}.")

@@ -1,0 +1,72 @@
+"""What the kb commands share."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from expseek.cli.options import with_settings
+from expseek.cli.output import print_json, printable
+from expseek.errors import InputError
+from expseek.settings import Settings
+
+if TYPE_CHECKING:
+    from expseek.knowledge import KnowledgeBase, Record
+    from expseek.knowledge.diff import Difference
+
+KINDS = click.Choice(["process", "answer", "experience", "skill"], case_sensitive=False)
+store_settings = with_settings("home", "embedding_model", "embedding_base_url")
+
+
+def open_knowledge(settings: Settings) -> "KnowledgeBase":
+    from expseek.knowledge import KnowledgeBase
+
+    return KnowledgeBase(settings)
+
+
+def stored_records(knowledge: "KnowledgeBase", prefixes: Sequence[str]) -> list["Record"]:
+    """The records in force that these ids stand for."""
+    from expseek.traces.prefixes import complete
+
+    snapshot = knowledge.snapshot()
+    known = {r.id: r for r in (*snapshot.entries(), *snapshot.calibrations())}
+    ids = dict.fromkeys(complete(prefix, known, "entry", "kb list") for prefix in prefixes)
+    if starters := ids - snapshot.stored(ids).keys():
+        raise InputError(
+            f"{min(starters)} is a starter entry, which cannot be changed: the starters of a "
+            "bank go when you add an entry of your own to it"
+        )
+    return [known[id] for id in ids]
+
+
+def row(record: "Record") -> dict[str, Any]:
+    return {"id": record.id, **record.model_dump(mode="json"), "text": record.text}
+
+
+def heading(record: "Record", *notes: str) -> str:
+    from expseek.knowledge import Calibration
+
+    if isinstance(record, Calibration):
+        facts = ["band"]
+    else:
+        facts = [record.kind, record.origin, *["pinned"] * record.pinned]
+    return click.style(printable(f"{record.id} ({', '.join([*facts, *notes])})"), bold=True)
+
+
+def difference_rows(differences: "list[Difference]") -> list[dict[str, Any]]:
+    return [
+        {
+            "id": each.id,
+            "action": each.action,
+            "before": each.before and row(each.before),
+            "after": each.after and row(each.after),
+        }
+        for each in differences
+    ]
+
+
+def report(document: object, text: str, as_json: bool) -> None:
+    if as_json:
+        print_json(document)
+    else:
+        click.echo(printable(text))

@@ -1,0 +1,144 @@
+"""expseek kb add, edit, pin, unpin and remove"""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from expseek.cli.kb.common import KINDS, open_knowledge, report, row, store_settings, stored_records
+from expseek.errors import InputError
+from expseek.settings import STEP_KINDS, Settings, flag
+
+if TYPE_CHECKING:
+    from expseek.knowledge import Entry, KnowledgeBase
+
+_FIELDS = {
+    "condition": "Experience: when it applies.",
+    "action": "Experience: what to do.",
+    "topic": "Process or answer: the kind of mistake.",
+    "behaviour": "Process or answer: what the agent did.",
+    "mistake": "Process or answer: what was wrong with that.",
+    "guidance": "Process or answer: what to do instead.",
+    "name": "Skill: its name.",
+    "description": "Skill: when to use it.",
+    "body": "Skill: its Markdown.",
+    "version": "Skill: its version.",
+}
+_ids_argument = click.argument("ids", nargs=-1, required=True, metavar="ID...")
+
+
+def _with_fields(command: click.Command) -> click.Command:
+    """An option for each field of an entry. A setting of the same name gives up its flag."""
+    for setting in command.params:
+        if setting.name in _FIELDS:
+            setting.opts = []
+    command.params[:0] = [
+        click.Option([flag(name), f"new_{name}"], help=text) for name, text in _FIELDS.items()
+    ]
+    return command
+
+
+@_with_fields
+@click.command()
+@click.argument("text", required=False)
+@click.option("--kind", type=KINDS, help="Default: skill with --name, else experience.")
+@store_settings
+def add(
+    text: str | None, kind: str | None, settings: Settings, as_json: bool, **options: str | None
+) -> None:
+    """Add an entry of your own, which learning never changes.
+
+    TEXT is an experience's action, or with --kind a triplet's guidance or a skill's body.
+    """
+    from expseek.knowledge import control
+
+    fields = _given(options)
+    if kind is None and "topic" in fields:
+        raise InputError("say which bank it is for: --kind process or --kind answer")
+    kind = kind or ("skill" if "name" in fields else "experience")
+    if text is not None:
+        field = {"experience": "action", "skill": "body"}.get(kind, "guidance")
+        if fields.setdefault(field, text) != text:
+            raise InputError(f"give TEXT or {flag(field)}, but not both")
+    knowledge = open_knowledge(settings)
+    before = knowledge.snapshot()
+    entry, revision = control.add(knowledge, kind, fields)
+    if kind in STEP_KINDS and before.entries(kind)[0].origin == "starter":
+        click.echo(
+            f"This entry takes the place of the starter entries of the {kind} bank.", err=True
+        )
+    report({**row(entry), "revision": revision}, f"Added {entry.id}; revision {revision}.", as_json)
+
+
+@_with_fields
+@click.command()
+@click.argument("id")
+@store_settings
+def edit(id: str, settings: Settings, as_json: bool, **options: str | None) -> None:
+    """Reword an entry, by options or else in $EDITOR. Learning then never changes it."""
+    from expseek.cli.kb.editor import edited_fields
+    from expseek.knowledge import control
+
+    knowledge = open_knowledge(settings)
+    (old,) = _entries(knowledge, (id,))
+    if fields := _given(options):
+        entry, revision = control.edit(knowledge, old, fields)
+    else:
+        with edited_fields(old) as fields:
+            entry, revision = control.edit(knowledge, old, fields)
+    text = "Nothing changed." if entry == old else f"Edited {entry.id}; revision {revision}."
+    report({**row(entry), "revision": revision}, text, as_json)
+
+
+@click.command()
+@_ids_argument
+@store_settings
+def pin(ids: tuple[str, ...], settings: Settings, as_json: bool) -> None:
+    """Keep learning from changing or removing entries."""
+    _pin(open_knowledge(settings), ids, as_json, pinned=True)
+
+
+@click.command()
+@_ids_argument
+@store_settings
+def unpin(ids: tuple[str, ...], settings: Settings, as_json: bool) -> None:
+    """Let learning change entries again, unless you wrote or edited them."""
+    _pin(open_knowledge(settings), ids, as_json, pinned=False)
+
+
+@click.command()
+@_ids_argument
+@store_settings
+def remove(ids: tuple[str, ...], settings: Settings, as_json: bool) -> None:
+    """Remove entries or bands. They stay in the history."""
+    knowledge = open_knowledge(settings)
+    found = [record.id for record in stored_records(knowledge, ids)]
+    revision = knowledge.commit(f"Remove {', '.join(found)}", remove=found)
+    _report_done("Removed", found, revision, as_json)
+
+
+def _pin(knowledge: "KnowledgeBase", ids: tuple[str, ...], as_json: bool, *, pinned: bool) -> None:
+    from expseek.knowledge import control
+
+    found = [entry.id for entry in _entries(knowledge, ids)]
+    revision = control.pin(knowledge, found, pinned=pinned)
+    _report_done("Pinned" if pinned else "Unpinned", found, revision, as_json)
+
+
+def _entries(knowledge: "KnowledgeBase", ids: tuple[str, ...]) -> list["Entry"]:
+    from expseek.knowledge import Calibration
+
+    entries = []
+    for record in stored_records(knowledge, ids):
+        if isinstance(record, Calibration):
+            raise InputError(f"{record.id} is a band: calibrate again, or override it with --band")
+        entries.append(record)
+    return entries
+
+
+def _given(options: dict[str, str | None]) -> dict[str, str]:
+    return {name.removeprefix("new_"): text for name, text in options.items() if text is not None}
+
+
+def _report_done(verb: str, ids: list[str], revision: int, as_json: bool) -> None:
+    text = f"{verb} {', '.join(ids)}; revision {revision}."
+    report({"ids": ids, "revision": revision}, text, as_json)

@@ -1,0 +1,57 @@
+"""The owner's changes. Unlike learning, they may alter any entry."""
+
+import secrets
+from collections.abc import Collection, Mapping
+
+from expseek.errors import InputError
+from expseek.knowledge.base import KnowledgeBase
+from expseek.knowledge.formats.files import naming
+from expseek.knowledge.records import ENTRY_TYPES, Calibration, Entry
+
+
+def add(knowledge: KnowledgeBase, kind: str, fields: Mapping[str, object]) -> tuple[Entry, int]:
+    """Returns the entry and the revision. One that is there already becomes the user's."""
+    entry = _written(kind, fields)
+    with knowledge.writing([entry]) as transaction:
+        present = transaction.entries(transaction.latest().number, entry.kind)
+        if same := [other for other in present if other.content == entry.content]:
+            entry = same[0].model_copy(update={"origin": "user"})
+        elif transaction.records(transaction.latest().number, [entry.id]):
+            entry = entry.model_copy(update={"id": secrets.token_hex(8)})
+        return entry, transaction.revise(f"Add {entry.id}", {entry.id: entry})
+
+
+def edit(knowledge: KnowledgeBase, entry: Entry, fields: Mapping[str, object]) -> tuple[Entry, int]:
+    """The entry keeps its id, pin and sources. If its wording changes, it becomes the user's."""
+    content = _written(entry.kind, {**entry.content, **fields}).content
+    if content != entry.content:
+        entry = entry.model_copy(update={**content, "origin": "user"})
+        return entry, knowledge.commit(f"Edit {entry.id}", [entry])
+    return entry, knowledge.snapshot().revision
+
+
+def pin(knowledge: KnowledgeBase, ids: Collection[str], *, pinned: bool) -> int:
+    with knowledge.writing() as transaction:
+        changes = {
+            id: record.model_copy(update={"pinned": pinned})
+            for id, record in transaction.records(transaction.latest().number, ids).items()
+            if not isinstance(record, Calibration)
+        }
+        return transaction.revise(f"{'Pin' if pinned else 'Unpin'} {', '.join(ids)}", changes)
+
+
+def revert(knowledge: KnowledgeBase, revision: int) -> int:
+    """Commits a new revision that equals an earlier one. Receipts and proposals stay."""
+    target = knowledge.snapshot(revision).revision
+    with knowledge.writing() as transaction:
+        change = transaction.difference(transaction.latest().number, target)
+        return transaction.revise(f"Revert to revision {target}", change.by_id())
+
+
+def _written(kind: str, fields: Mapping[str, object]) -> Entry:
+    type = ENTRY_TYPES[kind]
+    own = type.content_fields()
+    with naming(f"an entry of kind {kind}"):
+        if foreign := sorted(fields.keys() - {*own, "kind"}):
+            raise InputError(f"it has {', '.join(own)}, and no {foreign[0]}")
+        return type.model_validate({**fields, "kind": kind})

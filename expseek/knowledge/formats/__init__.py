@@ -1,0 +1,41 @@
+"""The files that knowledge is imported from and exported to. Reading one changes nothing."""
+
+from pathlib import Path
+
+from expseek.errors import InputError
+from expseek.knowledge.formats import banks, packs, skills, xskill
+from expseek.knowledge.formats.files import naming, read_json
+from expseek.knowledge.records import Record
+
+
+def read_records(path: Path) -> list[Record]:
+    """A pack, skills, the ExpSeek authors' banks or XSkill's files, told apart by their shape."""
+    with naming(path):
+        is_folder = path.is_dir()
+    return _folder(path) if is_folder else _file(path)
+
+
+def _folder(folder: Path) -> list[Record]:
+    if (folder / packs.MANIFEST).exists():
+        return packs.read_pack(folder)
+    files = [*folder.glob(xskill.FILE), *skills.find_skills(folder)]
+    if not files:
+        raise InputError(
+            f"{folder}: the directory has no {packs.MANIFEST}, {xskill.FILE} or {skills.FILE}, "
+            "and no folders of skills"
+        )
+    return [record for file in files for record in _file(file)]
+
+
+def _file(file: Path) -> list[Record]:
+    if file.suffix.lower() in (".md", ".markdown"):
+        return [skills.read_skill(file)]
+    with naming(file):
+        document = read_json(file)
+        if isinstance(document, list) and document:
+            return packs.listed_records(document)
+        if xskill.holds_experiences(document):
+            return list(xskill.experiences(document))
+        if not packs.is_manifest(document):
+            return list(banks.triplets(document))
+    return packs.read_pack(file.parent)

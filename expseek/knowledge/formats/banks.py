@@ -1,0 +1,60 @@
+"""Banks in the format that the ExpSeek authors publish (EXP-KB.json)."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import AliasChoices, BaseModel, Field
+
+from expseek.errors import InputError
+from expseek.knowledge.formats.files import naming
+from expseek.knowledge.records import Text, Triplet
+from expseek.settings import StepKind
+from expseek.text import clip, storable
+
+_BANKS: dict[str, StepKind] = {"process_exp": "process", "final_exp": "answer"}
+_TOPIC_LIST = "label_pool"
+
+
+class _Lesson(BaseModel):
+    behavior: Text = Field(validation_alias=AliasChoices("behavior", "behaviour"))
+    mistake: Text
+    guidance: Text
+
+
+def triplets(document: Any) -> Iterator[Triplet]:
+    expected = f"expected a JSON object with the banks {' and '.join(_BANKS)}"
+    if not isinstance(document, dict) or not document.keys() & _BANKS:
+        raise InputError(f"{expected}, or with experiences")
+    for name, bank in document.items():
+        if name in _BANKS:
+            yield from _bank(name, bank)
+        elif isinstance(bank, dict) and any(isinstance(value, list) for value in bank.values()):
+            raise InputError(f"{expected}, but found a bank named {clip(name, 60)!r}")
+
+
+def _bank(name: str, bank: Any) -> Iterator[Triplet]:
+    if not isinstance(bank, dict):
+        raise InputError(f"{name}: expected an object with a list of triplets for each topic")
+    for topic, lessons in bank.items():
+        if topic == _TOPIC_LIST and _only_names(lessons):
+            continue
+        place = f"{name}, topic {clip(topic, 60)!r}"
+        if not storable(topic).strip() or not isinstance(lessons, list):
+            raise InputError(f"{place}: expected a topic's name and a list of its triplets")
+        for number, item in enumerate(lessons, start=1):
+            with naming(f"{place}, entry {number}"):
+                if not isinstance(item, dict):
+                    raise InputError("expected an object with behavior, mistake, guidance")
+                lesson = _Lesson.model_validate(item)
+            yield Triplet(
+                kind=_BANKS[name],
+                topic=topic,
+                behaviour=lesson.behavior,
+                mistake=lesson.mistake,
+                guidance=lesson.guidance,
+                origin="imported",
+            )
+
+
+def _only_names(value: Any) -> bool:
+    return not value or (isinstance(value, list) and all(isinstance(v, str) for v in value))

@@ -1,0 +1,86 @@
+"""Reads the user's files, with errors that say where the fault is."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from expseek.errors import InputError
+from expseek.text import clip
+
+MOST_MEGABYTES = 50
+
+
+@contextmanager
+def naming(place: object) -> Iterator[None]:
+    """Turns a fault in what the block reads into one line that starts with its place."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+    except OSError as error:
+        raise InputError(f"{place}: cannot be read ({error.strerror})") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = ".".join(map(str, first["loc"]))
+        if first["type"] in ("missing", "string_too_short", "string_type"):
+            raise InputError(f"{place}: {field!r} must be there, and hold text") from None
+        raise InputError(": ".join(filter(None, (str(place), field, first["msg"])))) from None
+
+
+def read_text(file: Path) -> str:
+    limit = MOST_MEGABYTES * 1_000_000
+    with file.open("rb") as stream:
+        data = stream.read(limit + 1)
+    if len(data) > limit:
+        raise InputError(f"over the limit of {MOST_MEGABYTES} MB: split it into several files")
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError:
+        raise InputError("not UTF-8 text: save it as UTF-8") from None
+
+
+def read_json(file: Path) -> Any:
+    try:
+        return json.loads(read_text(file), object_pairs_hook=_without_repeats)
+    except InputError:
+        raise
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"not valid JSON ({error})") from None
+
+
+def parse_fields(text: str, first_line: int = 1) -> dict[str, Any]:
+    """A YAML mapping whose values stay text, so that version 1.10 does not become 1.1."""
+    try:
+        fields = yaml.load(text, _TextLoader)
+    except yaml.MarkedYAMLError as error:
+        line = first_line + (error.problem_mark.line if error.problem_mark else 0)
+        raise InputError(
+            f"line {line}: not valid YAML ({error.problem}): indent with spaces, and put a value "
+            "in quotes if it holds ': '"
+        ) from None
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"not valid YAML ({error})") from None
+    if not isinstance(fields, dict):
+        raise InputError(f"line {first_line}: expected lines of the form 'field: value'")
+    return fields
+
+
+class _TextLoader(yaml.BaseLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        _without_repeats([(str(key.value), None) for key, _ in node.value])
+        return super().construct_mapping(node, deep)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A parser would keep only the last of two values that have the same name."""
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found:
+            raise InputError(f"{clip(key, 60)!r} appears twice in one object: join or rename them")
+        found[key] = value
+    return found

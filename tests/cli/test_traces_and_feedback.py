@@ -1,0 +1,119 @@
+import subprocess
+import sys
+
+import pytest
+
+import expseek
+from expseek.traces import TraceStore
+from tests.support.runs import QUESTION, RIGHT, SEARCH, by_turn
+
+
+@pytest.fixture
+def store(home):
+    return TraceStore(home / "traces")
+
+
+@pytest.fixture
+def ask(scripted, cli):
+    scripted(by_turn(SEARCH, RIGHT))
+    return lambda *options: cli("ask", QUESTION, "--json", *options).json["run_id"]
+
+
+def test_later_feedback_replaces_earlier_and_clears_the_verdicts(ask, cli, store):
+    run = ask()
+    assert cli("feedback", run[:-3], "--bad", "--answer", "1875", "--json").json["run_id"] == run
+    grade = store.get(run)["grade"]
+    assert (grade["correct"], grade["by"], grade["gold"]) == (False, "feedback", ["1875"])
+    store.note(run, {"wrong_steps": [1]})
+    assert store.get(run)["wrong_steps"] == [1]
+    assert expseek.give_feedback(run, good=True)["gold"] == ["1874"]
+    assert store.get(run)["grade"]["correct"] is True
+    assert "wrong_steps" not in store.get(run)
+    assert expseek.give_feedback(run, good=False)["gold"] == []
+
+
+def test_bad_feedback_says_why_and_changes_nothing(ask, cli, store):
+    run = ask()
+    store.append("running", {"run": store.get(run)["run"]})
+    sizes = store.size(run), store.size("running")
+    for arguments, named in [
+        ([run], "either --good or --bad"),
+        ([run, "--good", "--bad"], "either --good or --bad"),
+        ([run, "--bad", "--answer", " "], "empty"),
+        ([run, "--bad", "--answer", "1874"], "own answer"),
+        (["running", "--good"], "has not finished"),
+        (["absent", "--good"], "there is no run 'absent'"),
+    ]:
+        refused = cli("feedback", *arguments)
+        assert (refused.code, named in refused.err) == (2, True)
+    assert (store.size(run), store.size("running")) == sizes
+
+
+def test_feedback_follows_a_torn_line(ask, cli, store):
+    run = ask()
+    with store.path(run).open("ab") as file:
+        file.write(b'{"grade": {"corr')
+    assert cli("feedback", run, "--good").code == 0
+    assert store.get(run)["grade"]["correct"] is True
+
+
+def test_processes_that_write_to_one_trace_lose_no_line(ask, store):
+    run = ask()
+    code = (
+        "import pathlib, sys\nfrom expseek.traces import TraceStore\n"
+        "write = getattr(TraceStore(pathlib.Path(sys.argv[1])), sys.argv[3])\n"
+        "for n in range(40): write(sys.argv[2], {f'{sys.argv[3]} {n}': 'x' * 20_000})"
+    )
+    command = [sys.executable, "-c", code, store.folder, run]
+    writers = [subprocess.Popen([*command, method]) for method in ("append", "note")]
+    assert [writer.wait() for writer in writers] == [0, 0]
+    assert {f"{m} {n}" for m in ("append", "note") for n in range(40)} <= store.get(run).keys()
+
+
+@pytest.mark.parametrize("index", [None, b"not a database" * 99], ids=["deleted", "damaged"])
+def test_outcomes_are_counted_and_outlast_the_index(ask, cli, store, index):
+    first = store.get(ask("--trigger", "always"))
+    lesson = first["steps"][0]["guidance"]["lessons"][0]
+    for name, verdict in (("right", "--good"), ("wrong", "--bad"), ("wrong-too", "--bad")):
+        store.put({**first, "run_id": name})
+        cli("feedback", name, verdict)
+    briefed = {**first["run"], "briefing": {"used": ["skill"]}}
+    store.put({**store.get("right"), "run": briefed})
+    entropies = store.recent_entropies("agent", 20, "process", 10)
+
+    (store.folder / "index.sqlite").unlink()
+    if index:
+        (store.folder / "index.sqlite").write_bytes(index)
+    store.index("right")
+    assert store.recent_entropies("agent", 20, "process", 10) == entropies != []
+    assert store.outcomes(["skill", "unused"]) == {"skill": (1, 1, 0), "unused": (0, 0, 0)}
+    shown = cli("kb", "show", lesson, "--json").json
+    assert shown["outcomes"] == {"used": 4, "right": 1, "wrong": 2}
+
+
+def test_runs_are_listed_and_deleted(ask, cli, store):
+    first, second = ask(), ask()
+    cli("feedback", first, "--good")
+    listed = {run.pop("run_id"): run for run in cli("traces", "list", "--json").json}
+    assert [(listed[run]["answer"], listed[run]["correct"]) for run in (first, second)] == [
+        ("1874", True),
+        ("1874", None),
+    ]
+    assert f"{first}  right  {QUESTION} -> 1874" in cli("traces", "list").out
+
+    for refused in ([], [first, "--all"], [first, "absent"], [first[:2]]):
+        assert cli("traces", "delete", *refused).code == 2
+    assert cli("traces", "delete", first[:-2], "--json").json == {"deleted": [first]}
+    assert store.run_ids() == [second]
+    assert cli("traces", "delete", "--all", "--json").json == {"deleted": [second]}
+    assert QUESTION.encode() not in (store.folder / "index.sqlite").read_bytes()
+    assert store.recent_entropies("agent", 20, "process", 10) == []
+
+
+def test_a_newer_trace_is_listed_as_such_and_left_alone(ask, cli, store):
+    path = store.path(ask())
+    newer = path.read_bytes().replace(b'"version":1', b'"version":2', 1)
+    path.write_bytes(newer)
+    assert "newer expseek" in cli("traces", "list").out
+    refused = cli("feedback", path.stem, "--good")
+    assert (refused.code, "upgrade" in refused.err, path.read_bytes()) == (1, True, newer)

@@ -1,0 +1,166 @@
+"""The kb commands that change the store and look into its history."""
+
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from expseek.knowledge import Change, Experience, Source
+from tests.knowledge.support import BAND, learned
+
+pytestmark = pytest.mark.usefixtures("endpoint")
+TRIPLET = ("--topic", "Dates", "--behaviour", "Read.", "--mistake", "Misread.")
+
+
+@pytest.fixture
+def editor(tmp_path, monkeypatch):
+    """An $EDITOR that replaces one text with another."""
+
+    def use(old, new):
+        script = tmp_path / "editor.py"
+        script.write_text(
+            "import pathlib, sys\nfile = pathlib.Path(sys.argv[1])\n"
+            f"file.write_text(file.read_text('utf-8').replace({old!a}, {new!a}), 'utf-8')"
+        )
+        monkeypatch.setenv("VISUAL", f"{sys.executable} {script}")
+
+    return use
+
+
+def texts(kb, kind="experience"):
+    return [entry["text"] for entry in kb("list", "--kind", kind)]
+
+
+def test_each_kind_can_be_added(kb, cli):
+    kb("add", "Check the year.")
+    kb("add", "--condition", "When two differ", "--action", "Take the later.")
+    skill = kb("add", "# Steps", "--name", "Dates", "--description", "For dates", "--version", "2")
+    added = cli("kb", "add", "--kind", "answer", *TRIPLET, "--guidance", "Look again.")
+    assert "takes the place of the starter entries" in added.err
+    assert texts(kb) == ["Check the year.", "When two differ\nTake the later."]
+    assert texts(kb, "answer") == [
+        "Dates\nBehaviour: Read.\nMistake: Misread.\nGuidance: Look again."
+    ]
+    assert (skill["body"], skill["version"], skill["origin"]) == ("# Steps", "2", "user")
+
+
+def test_adding_the_old_wording_keeps_the_edited_entry(kb):
+    id = kb("add", "First.")["id"]
+    assert kb("add", "First.")["revision"] == 1
+    kb("edit", id, "--action", "Second.")
+    kb("add", "First.")
+    assert texts(kb) == ["Second.", "First."]
+
+
+def test_what_is_edited_or_pinned_outlasts_learning(kb, hosted):
+    entries = [learned(name, id=name) for name in ("edited", "pinned", "unpinned")]
+    hosted.commit("Learn", entries)
+    kb("edit", "ed", "--condition", "Always")
+    kb("pin", "pi", "un")
+    kb("unpin", "un")
+    hosted.learn(Change(message="Prune", remove=[entry.id for entry in entries]))
+    assert texts(kb) == ["Always\nedited", "pinned"]
+    assert kb("remove", "pinned", "ed") == {"ids": ["pinned", "edited"], "revision": 6}
+    assert texts(kb) == []
+
+
+def test_an_entry_is_edited_in_the_editor(kb, hosted, editor):
+    hosted.commit("Learn", [learned("Guess.", id="one")])
+    editor("absent", "")
+    assert (kb("edit", "one")["origin"], hosted.snapshot().revision) == ("learned", 1)
+    editor("Guess.", "Note: 日期 #1")
+    assert kb("edit", "one")["origin"] == "user"
+    assert texts(kb) == ["Note: 日期 #1"]
+
+
+def test_a_broken_edit_is_kept_and_changes_nothing(kb, cli, editor):
+    id = kb("add", "Guess.")["id"]
+    editor("action:", "atcion:")
+    refused = cli("kb", "edit", id)
+    kept = Path(re.search(r"kept in (\S+):", refused.err)[1])
+    assert (refused.code, "no atcion" in refused.err) == (2, True)
+    assert "atcion:" in kept.read_text()
+    kept.unlink()
+    assert texts(kb) == ["Guess."]
+
+
+def test_log_diff_and_revert(kb, cli, hosted):
+    hosted.commit("First", [learned("a", id="a"), learned("b", id="b"), BAND])
+    put = [learned("a2", id="a"), learned("c", id="c")]
+    hosted.learn(Change(message="Second", put=put, remove=["b", BAND.id], receipts=["run"]))
+    log = [(r["revision"], r["message"], r["added"], r["changed"], r["removed"]) for r in kb("log")]
+    assert log == [(2, "Second", 1, 1, 2), (1, "First", 3, 0, 0)]
+    actions = {change["id"]: change["action"] for change in kb("diff")["changes"]}
+    assert actions == {"a": "changed", "b": "removed", "c": "added", BAND.id: "removed"}
+    assert "- a2\n+ a\n" in cli("kb", "diff", 2, 1).out
+
+    assert "Revision 3 holds what revision 1 held" in cli("kb", "revert", 1).out
+    assert kb("diff", 1) == {"from": 1, "to": 3, "changes": []}
+    assert (sorted(texts(kb)), hosted.snapshot().calibrations()) == (["a", "b"], [BAND])
+    assert kb("search", "b", "--kind", "experience")[0]["id"] == "b"
+    assert hosted.received(["run"]) == {"run"}
+    assert kb("revert", 1)["revision"] == 3
+    assert kb("revert", 0)["revision"] == 4
+    assert {entry["origin"] for entry in kb("list")} == {"starter"}
+
+
+def test_show_gives_sources_and_edits_even_after_removal(kb, cli, hosted):
+    hosted.commit("Learn", [learned("Guess.", id="one", sources=[Source(run_id="r1", step=2)])])
+    kb("edit", "one", "--action", "Check.")
+    kb("remove", "one")
+    shown = kb("show", "o")
+    assert (shown["text"], shown["removed"]) == ("Check.", True)
+    assert shown["sources"] == [{"run_id": "r1", "step": 2, "question": None}]
+    assert [(edit["revision"], edit["action"], edit["text"]) for edit in shown["edits"]] == [
+        (1, "added", "Guess."),
+        (2, "changed", "Check."),
+        (3, "removed", "Check."),
+    ]
+    text = cli("kb", "show", "one").out
+    assert "From run r1, step 3" in text
+    assert "  - Guess.\n" in text
+
+
+def test_proposals_are_shown_accepted_and_rejected(kb, cli, hosted):
+    mine = Experience(action="mine", id="mine")
+    hosted.commit("Add", [mine])
+    good = Change(message="Learn", put=[learned("good")], remove=[mine.id])
+    accepted = hosted.propose(good, "it scored worse")
+    rejected = hosted.propose(Change(message="Learn", put=[learned("bad")]), "it has an address")
+    assert [proposal["id"] for proposal in kb("proposals")] == [accepted, rejected]
+    assert re.search(r"it has an address\n\nadded .*\n\+ bad", cli("kb", "show", rejected[:8]).out)
+    kb("reject", rejected[:8])
+    assert kb("accept", accepted[:8]) == {"id": accepted, "revision": 2, "left_out": ["mine"]}
+    assert (kb("proposals"), texts(kb)) == ([], ["mine", "good"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        (["add"], "'action' must be there"),
+        (["add", " "], "'action' must be there"),
+        (["add", "a", "--action", "b"], "not both"),
+        (["add", "a", *TRIPLET], "--kind process"),
+        (["add", "a", "--name", "n"], "'description' must be there"),
+        (["edit", "ab1", "--topic", "t"], "no topic"),
+        (["show", "ab"], "2 ids start with 'ab'"),
+        (["show", ""], "there is no entry"),
+        (["remove", "ab1", "zz"], "there is no entry 'zz'"),
+        (["pin", BAND.id], "is a band"),
+        (["accept", "ab1"], "there is no proposal"),
+        (["revert", 2], "latest is 1"),
+        (["diff", 10**30], "latest is 1"),
+    ],
+)
+def test_a_bad_command_says_why_and_changes_nothing(cli, hosted, arguments, named):
+    hosted.commit("Add", [learned("one", id="ab1"), learned("two", id="ab2"), BAND])
+    outcome = cli("kb", *arguments)
+    assert (outcome.code, outcome.out, hosted.snapshot().revision) == (2, "", 1)
+    assert named in outcome.err
+
+
+def test_a_starter_can_be_shown_but_not_changed(kb, cli):
+    id = kb("list")[0]["id"]
+    assert kb("show", id)["edits"] == []
+    assert all("starter entry" in cli("kb", verb, id).err for verb in ("remove", "pin", "edit"))
