@@ -24,9 +24,15 @@ def sign_of_trouble(run: Run, steps: list[Step]) -> str | None:
         if doubted >= _MOST_DOUBTED_ANSWERS or is_supported(step["answer"], run, earlier):
             return None
         return "the answer is unsupported by anything read"
-    if step["tool_calls"] and any(_action(past) == _action(step) for past in earlier):
+    if repeats(steps):
         return "the action repeated an earlier one"
     return _TOOL_SIGNS.get(step["status"] or "ok")
+
+
+def repeats(steps: list[Step]) -> bool:
+    """Whether the latest step's tool calls were made before."""
+    latest = _action(steps[-1]) if steps else []
+    return bool(latest) and any(_action(past) == latest for past in steps[:-1])
 
 
 def stuck(steps: list[Step]) -> StopReason | None:

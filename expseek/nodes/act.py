@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from expseek.errors import ContextFullError, ServiceError
 from expseek.guidance.bands import choose_bands
 from expseek.guidance.gate import step_random
-from expseek.guidance.trouble import stuck
+from expseek.guidance.trouble import repeats, stuck
 from expseek.models.entropy import signals
 from expseek.models.model import Reply, Request
 from expseek.nodes.agent import Agent
@@ -111,9 +111,11 @@ def _request(
     ending: StopReason | None,
 ) -> Request:
     settings = agent.settings
-    tools, has_images = agent.frame(run).tools, bool(run_images(run, []))
+    frame, has_images = agent.frame(run), bool(run_images(run, []))
     allowed: Allowed = "either" if steps or has_images else "call"
-    if ending or not tools:
+    # Left to itself, a small model that has repeated an action goes on repeating it.
+    looping = frame.coached and repeats(steps) and not steps[-1]["guidance"]
+    if ending or looping or not frame.tools:
         allowed = "answer"
     seed = step_random(run, len(steps), "act").getrandbits(31)
     return Request(
@@ -123,7 +125,7 @@ def _request(
         top_p=0.95 if settings.sampling_temperature else None,
         seed=None if settings.seed is None else seed,
         top_logprobs=settings.top_logprobs,
-        grammar=step_grammar(json.dumps(tools), allowed),
+        grammar=step_grammar(json.dumps(frame.tools), allowed),
         needs_images=has_images,
     )
 
