@@ -1,6 +1,7 @@
 """The records of a run, shared by graph state, traces, learning and evaluation."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any, Literal
 
 from typing_extensions import TypedDict
@@ -71,6 +72,8 @@ class Step(TypedDict):
     thought: str
     tool_calls: list[ToolCall]
     answer: str | None
+    untagged: bool
+    """The reply was plain text, which is now the thought and may have been meant as the answer."""
     observation: str | None
     status: ToolStatus | None
     passages: list[Passage]
@@ -145,6 +148,7 @@ def new_step(index: int, **fields: Any) -> Step:
         thought="",
         tool_calls=[],
         answer=None,
+        untagged=False,
         observation=None,
         status=None,
         passages=[],
@@ -174,6 +178,13 @@ def total_usage(*parts: Usage) -> Usage:
 
 def latest_answer(steps: list[Step]) -> str | None:
     return next((step["answer"] for step in reversed(steps) if step["answer"]), None)
+
+
+def best_answer(steps: list[Step]) -> str:
+    """The latest answer, or else plain text that no tool call followed."""
+    since_last_call = takewhile(lambda step: not step["tool_calls"], reversed(steps))
+    plain = (step["thought"] for step in since_last_call if step["untagged"])
+    return latest_answer(steps) or next(plain, "")
 
 
 def run_images(run: Run, steps: Sequence[Step]) -> list[str]:

@@ -1,6 +1,6 @@
 """Serves a small Transformers vision model as an OpenAI-compatible endpoint, for development.
 
-pip install torch torchvision transformers pillow
+pip install torch transformers pillow
 python scripts/serve_vision_model.py HuggingFaceTB/SmolVLM-256M-Instruct 8001
 """
 
@@ -11,7 +11,7 @@ from typing import Any
 
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
-MOST_TOKENS = 80
+MOST_TOKENS = 40
 
 
 def as_blocks(content: str | list[dict[str, Any]]) -> list[dict[str, Any]]:

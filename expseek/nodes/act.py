@@ -132,8 +132,9 @@ def _request(
 
 def _read_step(reply: Reply, steps: list[Step], *, last: bool) -> Step:
     parsed = parse_step(reply["text"], cut=reply["cut"], native_calls=reply["native_calls"])
-    if parsed.prose and _is_answer(parsed.thought, steps, last=last):
-        parsed = Parsed(answer=parsed.thought)
+    untagged = parsed.prose and not _echoes_us(parsed.thought)
+    if untagged and (last or _answers_plainly(steps)):
+        parsed, untagged = Parsed(answer=parsed.thought), False
     measured = signals(reply["tokens"], reply["entropies"])
     step = new_step(
         len(steps),
@@ -141,6 +142,7 @@ def _read_step(reply: Reply, steps: list[Step], *, last: bool) -> Step:
         thought=parsed.thought,
         tool_calls=parsed.calls,
         answer=parsed.answer,
+        untagged=untagged,
         entropy=measured.get("mean"),
         signals=measured,
         top_logprobs=reply["top_logprobs"],
@@ -151,15 +153,15 @@ def _read_step(reply: Reply, steps: list[Step], *, last: bool) -> Step:
     return step
 
 
-def _is_answer(prose: str, steps: list[Step], *, last: bool) -> bool:
-    """Untagged text is the answer from a model that calls tools natively, or that was told."""
-    previous = steps[-1] if steps else None
-    reminded = previous is not None and previous["status"] == "unreadable"
+def _echoes_us(text: str) -> bool:
     ours = [render("last_step"), render("answer_again"), render("unreadable", problem="")]
-    if any(reminder[:24] in prose for reminder in ours):
-        return False
+    return any(reminder[:24] in text for reminder in ours)
+
+
+def _answers_plainly(steps: list[Step]) -> bool:
+    """A model that calls tools natively does, and so does one that has just been told not to."""
     native = any(step["tool_calls"] and '"name"' not in step["text"] for step in steps)
-    return last or reminded or native
+    return native or (bool(steps) and steps[-1]["status"] == "unreadable")
 
 
 def _message(run_id: str, step: Step) -> AIMessage:

@@ -4,14 +4,14 @@ from langchain_core.messages import AIMessage
 
 from expseek.guidance.evidence import cite
 from expseek.nodes.agent import Agent
-from expseek.records import latest_answer
+from expseek.records import best_answer
 from expseek.state import State, Update
 from expseek.tools.scope import end_run
 
 
 def finish(state: State, agent: Agent) -> Update:
     run, steps = state["run"], state["steps"]
-    answer = latest_answer(steps) or ""
+    answer = best_answer(steps)
     stop_reason = state["stop_reason"] or "answer"
     end_run(state["run_id"])
     agent.traces.index(state["run_id"])

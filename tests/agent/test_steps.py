@@ -82,6 +82,12 @@ def test_a_model_that_keeps_to_plain_text_is_heard_the_second_time(scripted):
     assert ask(trigger="never")["answer"] == "In 1874."
 
 
+@pytest.mark.parametrize(("then", "best"), [("", "harbour"), (SEARCH, "")])
+def test_plain_text_stands_if_nothing_follows_it(scripted, then, best):
+    scripted(["harbour", then])
+    assert ask(trigger="never")["answer"] == best
+
+
 def test_native_tool_calls_work(scripted):
     function = {"name": "search", "arguments": '{"query": "lighthouse"}'}
     native = completion(None, tool_calls=[{"id": "1", "type": "function", "function": function}])
