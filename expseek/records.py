@@ -72,8 +72,8 @@ class Step(TypedDict):
     thought: str
     tool_calls: list[ToolCall]
     answer: str | None
-    untagged: bool
-    """The reply was plain text, which is now the thought and may have been meant as the answer."""
+    untagged: str
+    """Plain text of an unreadable reply, which may have been meant as the answer."""
     observation: str | None
     status: ToolStatus | None
     passages: list[Passage]
@@ -148,7 +148,7 @@ def new_step(index: int, **fields: Any) -> Step:
         thought="",
         tool_calls=[],
         answer=None,
-        untagged=False,
+        untagged="",
         observation=None,
         status=None,
         passages=[],
@@ -183,7 +183,7 @@ def latest_answer(steps: list[Step]) -> str | None:
 def best_answer(steps: list[Step]) -> str:
     """The latest answer, or else plain text that no tool call followed."""
     since_last_call = takewhile(lambda step: not step["tool_calls"], reversed(steps))
-    plain = (step["thought"] for step in since_last_call if step["untagged"])
+    plain = (step["untagged"] for step in since_last_call if step["untagged"])
     return latest_answer(steps) or next(plain, "")
 
 

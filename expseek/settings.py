@@ -36,7 +36,8 @@ STEP_KINDS: tuple[StepKind, ...] = ("process", "answer")
 
 def _web_address(url: str) -> str:
     parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+    plain = url.isprintable() and " " not in url
+    if parts.scheme not in ("http", "https") or not (parts.hostname and plain) or parts.port == 0:
         raise ValueError("expected an address that starts with http:// or https://")
     return url.rstrip("/")
 
@@ -187,6 +188,30 @@ class Settings(BaseSettings):
         except UnicodeDecodeError:
             raise InputError(".env is not UTF-8 text: save it as UTF-8") from None
 
+    @field_validator("docs", "home", mode="before")
+    @classmethod
+    def _named(cls, value: Any) -> Any:
+        if isinstance(value, str) and not value.strip():
+            raise ValueError("the path is empty")
+        return value
+
+    @field_validator("model", "guide_model", "judge_model")
+    @classmethod
+    def _file_exists(cls, name: str | None) -> str | None:
+        if name and name.startswith(LOCAL) and name.lower().endswith(".gguf"):
+            _existing(Path(name.removeprefix(LOCAL)))
+        return name
+
+    @field_validator("*")
+    @classmethod
+    def _fits_in_a_header(cls, value: Any) -> Any:
+        if not isinstance(value, SecretStr):
+            return value
+        key = value.get_secret_value().strip()
+        if not (key.isascii() and key.isprintable()):
+            raise ValueError("the key has a line break or a character that is not ASCII")
+        return SecretStr(key) if key else None
+
     @field_validator("allow_host", mode="before")
     @classmethod
     def _read_hosts(cls, value: Any) -> Any:
@@ -268,4 +293,7 @@ def _explain(error: ValidationError) -> str:
     field = str(first["loc"][0]).lower().removeprefix("expseek_").removeprefix("openai_")
     if field not in Settings.model_fields:
         return f"there is no setting named {field!r}"
-    return f"{flag(field)} (EXPSEEK_{field.upper()}): {first['msg'].removeprefix('Value error, ')}"
+    setting = f"{flag(field)} (EXPSEEK_{field.upper()})"
+    if field.endswith("api_key"):
+        setting = "OPENAI_API_KEY" if field == "api_key" else f"EXPSEEK_{field.upper()}"
+    return f"{setting}: {first['msg'].removeprefix('Value error, ')}"

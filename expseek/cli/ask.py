@@ -7,7 +7,6 @@ import click
 
 from expseek.cli.options import with_settings
 from expseek.cli.output import print_json, printable
-from expseek.errors import InputError
 from expseek.settings import Settings
 
 _RESULT = (
@@ -37,8 +36,6 @@ _RESULT = (
 @with_settings()
 def ask(question: str, images: list[Path], settings: Settings, as_json: bool) -> None:
     """Answer a question, showing each step, its entropy and any guidance."""
-    if not question.strip():
-        raise InputError("the question is empty")
     from expseek.cli.live import LiveRun
     from expseek.graph import wire
     from expseek.nodes.agent import assemble

@@ -8,7 +8,8 @@ from langchain_core.messages import HumanMessage
 
 from expseek.errors import ExpseekError
 from expseek.guidance.bands import choose_bands
-from expseek.models.model import Model, Reply, Request
+from expseek.models.model import Model
+from expseek.models.request import Reply, Request
 from expseek.nodes.agent import Agent, assemble
 from expseek.settings import STEP_KINDS, Settings
 from expseek.tools import check_tools

@@ -1,7 +1,7 @@
 """Shows a run on standard error as it happens."""
 
 from contextlib import ExitStack
-from typing import Any, Self
+from typing import Any
 
 from rich.text import Text
 
@@ -22,9 +22,6 @@ class LiveRun(ExitStack):
         self._traces = TraceStore(settings.home / "traces")
         self._console = console(stderr=True)
         self._shown: set[tuple[int, Line]] = set()
-
-    def __enter__(self) -> Self:
-        return self
 
     def show(self, state: dict[str, Any]) -> None:
         if (briefing := state.get("briefing")) and not state["steps"]:

@@ -7,7 +7,8 @@ from langchain_core.messages import HumanMessage
 from expseek.errors import ServiceError
 from expseek.evaluation.matching import is_accurate
 from expseek.guidance.replies import VERDICT_GRAMMAR, read_verdict
-from expseek.models.model import Model, Request
+from expseek.models.model import Model
+from expseek.models.request import Request
 from expseek.prompts import as_text, render
 from expseek.text import clip
 from expseek.traces import Grade, Trace

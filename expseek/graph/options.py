@@ -14,7 +14,9 @@ class _Options(BaseModel):
 def _optional(name: str) -> Any:
     description = Settings.model_fields[name].description
     annotation: Any = Settings.model_fields[name].annotation
-    return (str if name == "band" else annotation) | None, Field(None, description=description)
+    return (str | annotation if name == "band" else annotation) | None, Field(
+        None, description=description
+    )
 
 
 _fields: dict[str, Any] = {name: _optional(name) for name in RUN_OPTIONS}

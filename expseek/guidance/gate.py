@@ -48,7 +48,7 @@ def assess(
         return gate("off", 0.0, f"off: only {settings.guide_steps} steps are guided")
     if follows_guidance(steps, step["index"]):
         return gate("cooldown", 0.0, "cooldown: the step before was guided")
-    if settings.method != "paper" and _stood_by(steps):
+    if not _is_exact(settings) and _stood_by(steps):
         return gate("confirmed", 0.0, "confirmed: this answer was already guided, and it stood")
     if last:
         return gate("budget", 0.0, "budget: no step is left to act on guidance")
@@ -76,6 +76,11 @@ def assess(
     sign = sign_of_trouble(run, steps)
     reason = f"fallback to signs of trouble ({missing}): {sign or 'none'}"
     return gate("trouble", float(bool(sign)), reason)
+
+
+def _is_exact(settings: Settings) -> bool:
+    """Whether the user has said exactly when answers are guided."""
+    return settings.method == "paper" or settings.trigger == "always" or "answer" in settings.band
 
 
 def _stood_by(steps: list[Step]) -> bool:

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 from langchain_core.messages import BaseMessage, HumanMessage
 
-from expseek.errors import ContextFullError, ExpseekError
+from expseek.errors import ContextFullError, ExpseekError, ServiceError
 from expseek.guidance import lessons, replies
 from expseek.guidance.gate import step_random
 from expseek.guidance.trouble import sign_of_trouble
 from expseek.knowledge import Snapshot
-from expseek.models.model import Model, Reply, Request
+from expseek.models.model import Model
+from expseek.models.request import Reply, Request
 from expseek.models.roles import Models
 from expseek.prompts import as_text, render
 from expseek.protocol.pictures import pictures_of, with_pictures
@@ -20,6 +21,8 @@ from expseek.text import clip
 
 PICKED_TOPICS = 3
 _EMBEDDED_REPLY_TOKENS = 80
+_FAILED = "it failed"
+_MOST_FAILURES = 2
 _PAPER_TOPICS = 200
 _PAPER_TRIPLETS_A_TOPIC = 20
 
@@ -57,14 +60,14 @@ class Guide:
                 return self._write(self._pick_topics())
             return self._pick_and_write()
         except ExpseekError as error:
-            self._note(f"no guidance: {error}", outage=True)
+            self._note(f"no guidance: {_FAILED}: {error}", outage=True)
             return None
 
     def judge(self) -> bool | None:
         try:
             reply = self._ask(self.models.judge, render("judge_step"), replies.VERDICT_GRAMMAR)
         except ExpseekError as error:
-            self._note(f"no verdict: {error}", outage=True)
+            self._note(f"no verdict: {_FAILED}: {error}", outage=True)
             return None
         return replies.read_verdict(reply["text"])
 
@@ -134,6 +137,8 @@ class Guide:
         return Guidance(text=text, topics=list(topics), lessons=used)
 
     def _ask(self, model: Model, request: str, grammar: str) -> Reply:
+        if sum(_FAILED in " ".join(step["notes"]) for step in self.steps) >= _MOST_FAILURES:
+            raise ServiceError("it is not asked again in this run")
         seed = step_random(self.run, self._step["index"], "guide").getrandbits(31)
 
         def ask(messages: list[BaseMessage]) -> Reply:

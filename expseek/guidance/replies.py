@@ -2,13 +2,17 @@
 
 import re
 
+import json_repair
+
 from expseek.protocol.grammar import TEXT_RULES
-from expseek.protocol.parser import without_thinking
+from expseek.protocol.parser import FENCE, without_thinking
 from expseek.text import clip
 
 _GUIDANCE_CHARS = 1500
 _TOPICS = re.compile(r"<topics>(.*?)(?:</topics>|(?=<guidance>)|\Z)", re.S | re.I)
 _GUIDANCE = re.compile(r"<guidance>(.*?)(?:</guidance>|\Z)", re.S | re.I)
+_THOUGHT = re.compile(r"<thought>.*?</thought>", re.S)
+_LABEL = re.compile(r"^\W*(topics|guidance)\**:\**", re.I | re.M)
 _AGENT_ACTION = re.compile(r"<(tool_call|answer)>", re.I)
 _LAST_SENTENCE_END = re.compile(r".*[.!?。！？]", re.S)
 
@@ -25,6 +29,17 @@ def grammar(*, topics: int = 0, picks: int = 0, guidance: bool = True) -> str:
     return "root ::= " + r' "\n" '.join(parts) + rules
 
 
+def _tagged(reply: str) -> str:
+    """With our tags in place of JSON keys or labels, which some models prefer."""
+    reply = FENCE.sub("", _THOUGHT.sub("", without_thinking(reply))).strip()
+    fields = json_repair.loads(reply) if reply.startswith("{") else None
+    if isinstance(fields, dict):
+        topics = fields.get("topics") or ""
+        listing = ", ".join(map(str, topics)) if isinstance(topics, list) else topics
+        return f"<topics>{listing}</topics><guidance>{fields.get('guidance') or ''}</guidance>"
+    return reply if "<guidance>" in reply else _LABEL.sub(lambda f: f"<{f[1].lower()}>", reply)
+
+
 def read_topics(
     reply: str, offered: list[str], *, bare: bool = False
 ) -> tuple[list[str], list[str]]:
@@ -32,7 +47,7 @@ def read_topics(
 
     `bare` says that nothing but topics was asked for, so the tags may be missing.
     """
-    reply = without_thinking(reply)
+    reply = _tagged(reply)
     found = _TOPICS.search(reply)
     listing = found[1] if found else reply if bare else ""
     for number, name in sorted(enumerate(offered, 1), key=lambda pair: -len(pair[1])):
@@ -46,7 +61,7 @@ def read_topics(
 
 def read_guidance(reply: str, *, cut: bool) -> str:
     """Empty when the guide gave none, or took a step as if it were the agent."""
-    reply = without_thinking(reply)
+    reply = _tagged(reply)
     found = _GUIDANCE.search(reply)
     text = found[1] if found else _TOPICS.sub("", reply).strip().strip("`")
     if not found and _AGENT_ACTION.search(text):

@@ -1,9 +1,11 @@
 """Connects a role (agent, guide or judge) to its OpenAI-compatible endpoint."""
 
 import json
+import time
 from functools import cache
 from typing import Any
 
+import httpx2
 import openai
 import orjson
 from langchain_core.messages import BaseMessage
@@ -12,8 +14,8 @@ from langchain_openai.chat_models.base import BaseChatOpenAI
 from pydantic import SecretStr
 
 from expseek.errors import InputError
+from expseek.models.connection import Connection
 from expseek.models.failures import BadReplyError
-from expseek.models.model import Connection
 from expseek.settings import LOCAL, Role, Settings
 
 _EMBEDDED_CONTEXT = 8192
@@ -38,11 +40,27 @@ class _Endpoint(BaseChatOpenAI):
         **kwargs: Any,
     ) -> ChatResult:
         payload = self._get_request_payload(messages, stop=stop, **kwargs)
-        body = self.client.with_raw_response.create(**payload).content
+        with self.client.with_streaming_response.create(**payload) as response:
+            body = _read_body(response, payload["timeout"])
         try:
             return self._create_chat_result(_read_json(body))
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise BadReplyError(body.decode(errors="replace")) from error
+
+
+def _read_body(response: openai.APIResponse[Any], seconds: float) -> bytes:
+    """The client's timeout is for each read, which a dripping reply never reaches."""
+    deadline, chunks = time.monotonic() + seconds, []
+    try:
+        for chunk in response.iter_bytes():
+            chunks.append(chunk)
+            if time.monotonic() > deadline:
+                raise TimeoutError
+    except httpx2.TimeoutException as error:
+        raise TimeoutError from error
+    except httpx2.HTTPError as error:
+        raise BadReplyError("the connection was cut") from error
+    return b"".join(chunks)
 
 
 def _read_json(body: bytes) -> dict[str, Any]:

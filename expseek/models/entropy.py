@@ -18,15 +18,17 @@ _LEAST_MEASURED_SHARE = 0.1
 def token_entropies(tokens: Sequence[dict[str, Any]]) -> list[float] | None:
     """Nats for each token, over its listed alternatives and one bucket for all others.
 
-    None when (nearly) no token has real alternatives: such servers report certainty by default.
+    None when most tokens list nothing, or nearly all list only themselves as certain.
     """
-    rows = [[top.get("logprob") for top in token.get("top_logprobs") or ()] for token in tokens]
+    rows = [[top and top.get("logprob") for top in t.get("top_logprobs") or ()] for t in tokens]
     logprobs = np.full((len(rows), max(map(len, rows), default=0)), np.nan)
     for line, row in zip(logprobs, rows, strict=True):
         line[: len(row)] = row
     listed = np.isfinite(logprobs) & (logprobs > _PLACEHOLDER)
     measured = int((listed & (logprobs < 0)).any(axis=1).sum())
     if not rows or measured < max(min(2, len(rows)), _LEAST_MEASURED_SHARE * len(rows)):
+        return None
+    if listed.any(axis=1).mean() < 0.5:
         return None
     shares = np.exp(np.minimum(logprobs, 0), where=listed, out=np.zeros_like(logprobs))
     covered = shares.sum(axis=1, keepdims=True)

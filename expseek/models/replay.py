@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 from expseek.models import meter
-from expseek.models.model import Model, Reply, Request
+from expseek.models.model import Model
+from expseek.models.request import Reply, Request
 
 
 class Memory(Protocol):

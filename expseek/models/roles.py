@@ -7,8 +7,9 @@ from typing import Any
 from langchain_core.language_models import LanguageModelLike
 from langchain_openai.chat_models.base import BaseChatOpenAI
 
+from expseek.models.connection import Connection
 from expseek.models.endpoint import connect
-from expseek.models.model import Connection, Model
+from expseek.models.model import Model
 from expseek.models.replay import Memory, ReplayingModel
 from expseek.settings import LOCAL, Role, Settings
 

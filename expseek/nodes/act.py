@@ -11,7 +11,7 @@ from expseek.guidance.bands import choose_bands
 from expseek.guidance.gate import step_random
 from expseek.guidance.trouble import repeats, stuck
 from expseek.models.entropy import signals
-from expseek.models.model import Reply, Request
+from expseek.models.request import Reply, Request
 from expseek.nodes.agent import Agent
 from expseek.nodes.entropy_gate import decide
 from expseek.prompts import render
@@ -132,9 +132,12 @@ def _request(
 
 def _read_step(reply: Reply, steps: list[Step], *, last: bool) -> Step:
     parsed = parse_step(reply["text"], cut=reply["cut"], native_calls=reply["native_calls"])
-    untagged = parsed.prose and not _echoes_us(parsed.thought)
-    if untagged and (last or _answers_plainly(steps)):
-        parsed, untagged = Parsed(answer=parsed.thought), False
+    prose = "" if _echoes_us(parsed.prose) else parsed.prose
+    if parsed.answer and _echoes_us(parsed.answer):
+        parsed = Parsed(parsed.thought, problem="the answer repeated an instruction")
+    elif prose and _may_answer_plainly(steps, last=last):
+        thought = "" if parsed.thought == prose else parsed.thought
+        parsed, prose = Parsed(thought, answer=prose), ""
     measured = signals(reply["tokens"], reply["entropies"])
     step = new_step(
         len(steps),
@@ -142,7 +145,7 @@ def _read_step(reply: Reply, steps: list[Step], *, last: bool) -> Step:
         thought=parsed.thought,
         tool_calls=parsed.calls,
         answer=parsed.answer,
-        untagged=untagged,
+        untagged=prose,
         entropy=measured.get("mean"),
         signals=measured,
         top_logprobs=reply["top_logprobs"],
@@ -155,13 +158,15 @@ def _read_step(reply: Reply, steps: list[Step], *, last: bool) -> Step:
 
 def _echoes_us(text: str) -> bool:
     ours = [render("last_step"), render("answer_again"), render("unreadable", problem="")]
-    return any(reminder[:24] in text for reminder in ours)
+    return text.startswith("<guidance>") or any(reminder[:24] in text for reminder in ours)
 
 
-def _answers_plainly(steps: list[Step]) -> bool:
-    """A model that calls tools natively does, and so does one that has just been told not to."""
+def _may_answer_plainly(steps: list[Step], *, last: bool) -> bool:
+    """After native tool calls, a reminder or the last call; never in place of a tagged answer."""
+    if any(step["answer"] and "<answer" in step["text"].lower() for step in steps):
+        return False
     native = any(step["tool_calls"] and '"name"' not in step["text"] for step in steps)
-    return native or (bool(steps) and steps[-1]["status"] == "unreadable")
+    return last or native or (bool(steps) and steps[-1]["status"] == "unreadable")
 
 
 def _message(run_id: str, step: Step) -> AIMessage:

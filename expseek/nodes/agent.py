@@ -50,6 +50,7 @@ def assemble(
 ) -> Agent:
     """`remember` keeps the responses of models and of the web."""
     models = open_models(settings, model, guide_model, remember)
+    settings = settings.changed(model=models.agent.name) if model else settings
     images = ImageStore(settings.home / "images")
     traces = TraceStore(settings.home / "traces")
     return Agent(

@@ -4,6 +4,7 @@ from langchain_core.messages import AIMessage
 
 from expseek.guidance.evidence import cite
 from expseek.nodes.agent import Agent
+from expseek.nodes.messages import NO_ANSWER_NAME
 from expseek.records import best_answer
 from expseek.state import State, Update
 from expseek.tools.scope import end_run
@@ -15,9 +16,10 @@ def finish(state: State, agent: Agent) -> Update:
     stop_reason = state["stop_reason"] or "answer"
     end_run(state["run_id"])
     agent.traces.index(state["run_id"])
+    apology = AIMessage(f"No answer was reached (stopped by: {stop_reason}).", name=NO_ANSWER_NAME)
     return {
         "answer": answer,
         "stop_reason": stop_reason,
         "citations": cite(answer, run, steps),
-        "messages": [AIMessage(answer or f"No answer was reached (stopped by: {stop_reason}).")],
+        "messages": [AIMessage(answer) if answer else apology],
     }

@@ -12,6 +12,7 @@ from expseek.text import storable
 from expseek.tools import load_image
 
 GUIDE_NAME = "expseek_guide"
+NO_ANSWER_NAME = "expseek_no_answer"
 IMAGES_KEY = "expseek_images"
 MAX_IMAGES = 20
 
@@ -50,19 +51,20 @@ def _address(block: dict[str, Any]) -> str:
 
 
 def turns_of(messages: list[AnyMessage]) -> list[Turn]:
-    """Each question with its last reply. Messages in a row from the user are one question."""
+    """Each message from the user, with the last reply to it."""
     turns: list[Turn] = []
-    follows_user = False
     for message in messages:
         text = storable(message.text).strip()
-        from_user = isinstance(message, HumanMessage) and message.name != GUIDE_NAME
-        images = list(message.additional_kwargs.get(IMAGES_KEY, ())) if from_user else []
-        if from_user and follows_user and (text or images):
-            turns[-1]["question"] = f"{turns[-1]['question']}\n\n{text}".strip()
-            turns[-1]["images"] += images
-        elif from_user:
-            turns.append(Turn(question=text, images=images, answer=""))
+        if is_from_user(message):
+            images = list(message.additional_kwargs.get(IMAGES_KEY, ()))
+            if images and not text and turns and not turns[-1]["answer"]:
+                turns[-1]["images"] += images  # Sent after the question that they belong to.
+            else:
+                turns.append(Turn(question=text, images=images, answer=""))
         elif turns and isinstance(message, AIMessage) and not message.tool_calls:
-            turns[-1]["answer"] = text
-        follows_user = from_user
+            turns[-1]["answer"] = "" if message.name == NO_ANSWER_NAME else text
     return turns
+
+
+def is_from_user(message: AnyMessage) -> bool:
+    return isinstance(message, HumanMessage) and message.name != GUIDE_NAME

@@ -1,12 +1,13 @@
 """Runs the step's tool calls, then records the gate's decision on the step with its result."""
 
 import asyncio
+import json
 from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from langchain_core.messages import ToolMessage
-from langchain_core.tools import StructuredTool, Tool
+from langchain_core.tools import BaseTool, StructuredTool, Tool
 from langgraph.types import Command
 
 from expseek.nodes.agent import Agent
@@ -52,8 +53,7 @@ def observe(state: State, agent: Agent) -> Update:
 def _run_tools(state: State, agent: Agent, step: Step) -> list[ToolMessage]:
     names = [call["name"] for call in step["tool_calls"]]
     node = agent.tools.node(names)
-    called = map(node.tools_by_name.get, names)
-    if not any(isinstance(tool, StructuredTool | Tool) and tool.func is None for tool in called):
+    if not any(_prefers_async(node.tools_by_name.get(name)) for name in names):
         output = node.invoke(state)
     elif loop := host_loop.get():
         output = asyncio.run_coroutine_threadsafe(node.ainvoke(state), loop).result()
@@ -68,9 +68,27 @@ def _run_tools(state: State, agent: Agent, step: Step) -> list[ToolMessage]:
     return [message for message in messages if isinstance(message, ToolMessage)]
 
 
+def _prefers_async(tool: BaseTool | None) -> bool:
+    if isinstance(tool, StructuredTool | Tool):
+        return tool.func is None
+    return tool is not None and type(tool)._arun is not BaseTool._arun
+
+
+def _text_of(message: ToolMessage) -> str:
+    """Records that happen to have a "type" are data too. Only encoded media are left out."""
+    blocks = [message.content] if isinstance(message.content, str) else message.content
+    lines = []
+    for block in blocks:
+        if isinstance(block, str) or block.get("type") == "text":
+            lines.append(block if isinstance(block, str) else block.get("text", ""))
+        elif not block.keys() & {"base64", "image_url", "source_type"}:
+            lines.append(json.dumps(block, ensure_ascii=False, default=str))
+    return storable("\n".join(lines)).strip()
+
+
 def _result(message: ToolMessage, goal: str, limit: int) -> _Result:
     """Our tools report their status and passages; a caller's are read from their output."""
-    text, report = storable(message.text).strip(), message.artifact
+    text, report = _text_of(message), message.artifact
     if isinstance(report, dict) and report.keys() - {"images"} == {"status", "passages"}:
         message.artifact = None  # The step keeps it.
         return _Result(text, **report)

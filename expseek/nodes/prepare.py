@@ -3,15 +3,15 @@
 import secrets
 from datetime import UTC, datetime
 
-from langchain_core.messages import SystemMessage
+from langchain_core.messages import AnyMessage, SystemMessage
 from langgraph.config import get_config
 
 from expseek.errors import InputError
 from expseek.guidance.recall import Recall
 from expseek.nodes.agent import Agent
-from expseek.nodes.messages import check_image_count, turns_of, without_image_data
+from expseek.nodes.messages import check_image_count, is_from_user, turns_of, without_image_data
 from expseek.protocol.pictures import pictures_of
-from expseek.records import Run
+from expseek.records import Run, Turn
 from expseek.settings import RUN_OPTIONS
 from expseek.state import State, Update
 from expseek.text import storable
@@ -23,7 +23,7 @@ MAX_QUESTION_CHARS = 100_000
 
 def prepare(state: State, agent: Agent) -> Update:
     settings = agent.settings
-    messages = [without_image_data(each, agent.images, settings) for each in state["messages"]]
+    messages = _with_stored_images(state["messages"], agent)
     turns = turns_of(messages)
     if not turns or not turns[-1]["question"]:
         raise InputError("the question is empty")
@@ -40,7 +40,7 @@ def prepare(state: State, agent: Agent) -> Update:
         instructions="\n\n".join(
             storable(message.text) for message in messages if isinstance(message, SystemMessage)
         ),
-        earlier_turns=[turn for turn in earlier if turn["question"]],
+        earlier_turns=[each for each in earlier if _was_acceptable(each)],
         briefing=None,
         started=datetime.now(UTC).isoformat(timespec="milliseconds"),
         model=agent.models.agent.name,
@@ -68,6 +68,24 @@ def prepare(state: State, agent: Agent) -> Update:
         "confidence": None,
         "citations": [],
     }
+
+
+def _with_stored_images(messages: list[AnyMessage], agent: Agent) -> list[AnyMessage]:
+    """An image that was refused in an earlier turn must not end the thread."""
+    latest = next(filter(is_from_user, reversed(messages)), None)
+    stored = []
+    for message in messages:
+        try:
+            stored.append(without_image_data(message, agent.images, agent.settings))
+        except InputError:
+            if message is latest:
+                raise
+            stored.append(message)
+    return stored
+
+
+def _was_acceptable(turn: Turn) -> bool:
+    return bool(turn["question"] or turn["images"]) and len(turn["question"]) <= MAX_QUESTION_CHARS
 
 
 def _is_subgraph() -> bool:

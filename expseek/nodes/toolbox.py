@@ -10,8 +10,9 @@ from langchain_core.utils.function_calling import convert_to_openai_function
 from langgraph.prebuilt import ToolNode
 
 from expseek.images import ImageStore
-from expseek.models.model import Model, Request
+from expseek.models.model import Model
 from expseek.models.replay import Memory
+from expseek.models.request import Request
 from expseek.settings import Settings
 from expseek.tools import image_tools, research_tools
 

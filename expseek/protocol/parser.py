@@ -16,7 +16,12 @@ _MAX_NESTING = 32
 _OPENING = re.compile(r"<(think|thought|tool_call|answer|tool_response)\s*>", re.I)
 _ACTION = re.compile(r"<(?:tool_call|answer)\s*>", re.I)
 FENCE = re.compile(r"\A\s*```[\w-]*\s*|\s*```\s*\Z")
-_CALL_LIKE = re.compile(r"""["']name["']\s*:.*["'](?:arguments|parameters)["']\s*:""", re.S)
+_JSON_CALL = re.compile(
+    r"""\{(?=.*["']name["']\s*:)(?=.*["'](?:arguments|parameters|args)["']\s*:)""", re.S
+)
+_OTHER_CALL = re.compile(
+    r"""</?(?:tool_|function\b|invoke\b)|\A\w+\(\s*(?:\w+\s*=|["'{]).*\)\Z""", re.S
+)
 _PLACEHOLDERS = {"", "...", "…"}
 
 
@@ -28,8 +33,8 @@ class Parsed:
     calls: list[ToolCall] = field(default_factory=list)
     answer: str | None = None
     problem: str | None = None
-    prose: bool = False
-    """The reply was whole and had no tags, so the thought may be meant as the answer."""
+    prose: str = ""
+    """Whole text outside any tags, which may be meant as the answer."""
 
 
 def parse_step(
@@ -49,14 +54,17 @@ def parse_step(
         return _calls(thought, [_json(body) for body in bodies])
     if actions:
         answer = actions[-1][1]
-        if _CALL_LIKE.search(answer) and answer.startswith("{"):
-            return Parsed(thought, problem="a tool call belongs in tool_call tags")
+        if _JSON_CALL.match(FENCE.sub("", answer)) or "<tool_call>" in answer:
+            return Parsed(thought, problem="a tool call does not belong in the answer")
         if answer in _PLACEHOLDERS:
             return Parsed(thought, problem="the answer was empty")
+        if not actions[-1][2] and any(tag == "thought" and not closed for tag, _, closed in blocks):
+            return Parsed(thought, problem="its tags were not closed")
         return Parsed(thought, answer=answer)
-    if _CALL_LIKE.search(outside):
-        return _calls("\n".join(thoughts), [_json(outside[outside.find("{") :])])
-    prose = bool(thought) and not thoughts and "</tool_" not in outside
+    outside = FENCE.sub("", outside).strip()
+    if "{" in outside and _JSON_CALL.match(outside, outside.index("{")):
+        return _calls("\n".join(thoughts), [_json(outside[outside.index("{") :])])
+    prose = "" if _OTHER_CALL.search(outside) else outside
     return Parsed(thought, problem="it had neither a tool call nor an answer", prose=prose)
 
 
@@ -119,7 +127,7 @@ def _call(value: Any) -> ToolCall | None:
     if not isinstance(value, dict) or not isinstance(value.get("name"), str):
         return None
     beside_name = {key: item for key, item in value.items() if key != "name"}
-    arguments = value.get("arguments", value.get("parameters", beside_name))
+    arguments = value.get("arguments", value.get("parameters", value.get("args", beside_name)))
     if isinstance(arguments, str):
         arguments = _json(arguments) if arguments.strip() else {}
     if not isinstance(arguments, dict):

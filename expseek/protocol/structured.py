@@ -11,7 +11,8 @@ from langchain_core.utils.json_schema import dereference_refs
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from expseek.errors import UnreadableReplyError
-from expseek.models.model import Model, Request
+from expseek.models.model import Model
+from expseek.models.request import Request
 from expseek.protocol.grammar import json_grammar
 from expseek.protocol.parser import FENCE, without_thinking
 from expseek.protocol.pictures import Picture, with_pictures

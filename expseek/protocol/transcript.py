@@ -100,7 +100,8 @@ def conversation(
     turns = run["earlier_turns"]
     for turn in turns[trimmed:]:
         messages.append(user(as_text(turn["question"]), turn["images"]))
-        messages.append(AIMessage(f"<answer>{as_text(turn['answer'])}</answer>"))
+        said = f"<answer>{as_text(turn['answer'])}</answer>"
+        messages.append(AIMessage(said if turn["answer"] else "(no reply)"))
     dropped = max(0, trimmed - len(turns))
     gap = f"(Your first {dropped} steps are left out for lack of room.)" if dropped else ""
     heard, shown = _paragraphs(for_question, as_text(run["question"]), gap), run["images"]

@@ -9,18 +9,12 @@ from typing import Any, NamedTuple
 
 from expseek.errors import InputError
 from expseek.images import ImageStore, read_image_file
+from expseek.records import Passage
 from expseek.settings import Settings
 from expseek.text import clip, one_line
 from expseek.tools.documents import library_for, pictures
 from expseek.tools.image_loading import load_image
-from expseek.tools.observation import (
-    Call,
-    Hit,
-    ImageArtifact,
-    ImageObservation,
-    Passage,
-    image_label,
-)
+from expseek.tools.observation import Call, Hit, ImageArtifact, ImageObservation, image_label
 from expseek.tools.scope import RunScope
 from expseek.tools.sources import Remember
 

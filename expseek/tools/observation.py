@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
-from typing import Generic, Literal, NotRequired, TypedDict, TypeVar
+from typing import Generic, NotRequired, TypedDict, TypeVar
 
 from expseek.errors import ExpseekError, InputError
+from expseek.records import Passage, ToolStatus
 from expseek.text import clip, one_line, storable, terms
 
 T = TypeVar("T")
@@ -25,13 +26,8 @@ class Hit(TypedDict):
     image_url: NotRequired[str]
 
 
-class Passage(TypedDict):
-    source: str
-    text: str
-
-
 class Artifact(TypedDict):
-    status: Literal["ok", "empty", "error", "outage"]
+    status: ToolStatus
     passages: list[Passage]
 
 

@@ -5,9 +5,10 @@ import textwrap
 
 from expseek.errors import ExpseekError, InputError
 from expseek.images import ImageStore
+from expseek.records import Passage
 from expseek.settings import Settings
 from expseek.text import clip, one_line, storable
-from expseek.tools.observation import ImageArtifact, ImageObservation, Passage, image_label, size
+from expseek.tools.observation import ImageArtifact, ImageObservation, image_label, size
 from expseek.tools.sandbox.folder import is_shown
 from expseek.tools.sandbox.interpreter import MAX_IMAGES, Interpreter, Outcome
 from expseek.tools.sandbox.pool import shared_pool

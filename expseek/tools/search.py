@@ -2,7 +2,8 @@
 
 from itertools import zip_longest
 
-from expseek.tools.observation import Call, Hit, Observation, Passage, size, source_line
+from expseek.records import Passage
+from expseek.tools.observation import Call, Hit, Observation, size, source_line
 from expseek.tools.passages import best_passages
 from expseek.tools.splitting import LONGEST_SENTENCE
 

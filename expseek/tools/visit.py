@@ -6,8 +6,9 @@ from urllib.parse import unquote, urlsplit
 
 from expseek.errors import ServiceError
 from expseek.prompts import as_text, render
+from expseek.records import Passage
 from expseek.text import clip, one_line
-from expseek.tools.observation import Call, Observation, Passage, size, source_line
+from expseek.tools.observation import Call, Observation, size, source_line
 from expseek.tools.pages import Page
 from expseek.tools.passages import best_passages
 from expseek.tools.ranking import best_first, relevance

@@ -6,7 +6,7 @@ import pytest
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import tool
+from langchain_core.tools import BaseTool, tool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
@@ -80,7 +80,7 @@ def test_a_hosts_context_is_ignored_and_ours_is_used(scripted):
     assert not graph.invoke(INPUT)["steps"][0]["guidance"]
 
 
-@pytest.mark.parametrize(("passes_config", "steps"), [(False, 21), (True, 12)])
+@pytest.mark.parametrize(("passes_config", "steps"), [(False, 21), (True, 11)])
 def test_a_long_run_inside_a_tool(scripted, passes_config, steps):
     """A tool's config carries a recursion limit of 25, which then budgets the steps."""
     replies = by_turn(*(call(query=f"Tarnholm {number}") for number in range(20)), RIGHT)
@@ -181,6 +181,36 @@ def test_an_async_only_tool_runs_on_the_callers_loop(scripted):
     graph = create_graph(tools=[lookup])
     assert [asyncio.run(run())] == loops
     assert graph.invoke(INPUT)["steps"][0]["observation"] == "1874"
+
+
+def test_a_callers_tool_results_arrive_whole(scripted):
+    class Files(BaseTool):
+        name: str = "files"
+        description: str = "List files."
+
+        def _run(self):
+            raise NotImplementedError
+
+        async def _arun(self):
+            return [{"type": "file", "name": f"report-{number}.txt"} for number in range(90)]
+
+    model = GenericFakeChatModel(messages=iter([call("files"), answer("report-89.txt")]))
+    result = create_graph(model=model, tools=[Files()]).invoke(INPUT)
+    assert result["steps"][0]["observation"].count("report-") == 90
+
+
+@pytest.mark.parametrize(
+    "refused",
+    ["x" * 100_001, [{"type": "text", "text": "?"}, {"type": "image", "base64": "AAAA"}]],
+    ids=["huge", "corrupt image"],
+)
+def test_a_refused_turn_does_not_end_the_thread(scripted, refused):
+    script = scripted([SEARCH, RIGHT])
+    graph = create_graph(checkpointer=InMemorySaver())
+    with pytest.raises(InputError):
+        graph.invoke({"messages": [("user", refused)]}, THREAD)
+    assert graph.invoke(INPUT, THREAD)["answer"] == "1874"
+    assert script.bodies["agent"][0]["messages"][-1]["content"] == QUESTION
 
 
 def test_a_tool_may_interrupt(scripted):

@@ -31,6 +31,9 @@ def token(logprob, *others):
         None,
         [],
         [token(0)] * 30,
+        [None, None],
+        [{"top_logprobs": [None]}, {"top_logprobs": {"x": -1}}],
+        [token(-0.7, -0.7, -0.7)] * 2 + [token(0)] * 17,
         [token(0, 0, -9999)] * 30,
         [token(-0.5, -0.5, -1.2), *[token(0)] * 7],
         [token(-0.5, None, float("nan"), float("-inf"))] * 30,
@@ -62,7 +65,8 @@ def test_impossible_alternatives_are_skipped(scripted, home):
         (400, "Requested sample logprobs of 20, which is greater than max allowed: 5", 5, 1),
         (403, "You are not allowed to request logprobs from this model", 0, 1),
         (400, "Unknown field top_logprobs", 0, 2),
-        (400, "Bad request", 0, 1),
+        (400, "Bad request", 0, 2),
+        (400, "This model does not support that parameter", 5, 1),
     ],
 )
 def test_refused_logprobs_are_lowered_or_dropped_once(scripted, status, message, most, refusals):
@@ -90,7 +94,16 @@ def test_a_reasoning_models_refusals_are_met(scripted):
     assert script.bodies["agent"][-1]["max_completion_tokens"] == 2048
 
 
-@pytest.mark.parametrize("fault", [refusal(500, "oops"), CUT, Response("<html>"), {"choices": []}])
+@pytest.mark.parametrize(
+    "fault",
+    [
+        refusal(500, "oops"),
+        CUT,
+        Response("<html>"),
+        Response("{", headers={"Content-Length": "99"}),
+        {"choices": []},
+    ],
+)
 def test_a_passing_fault_is_retried(scripted, fault):
     scripted([fault, SEARCH, RIGHT])
     assert ask()["answer"] == "1874"
@@ -124,6 +137,19 @@ def test_a_hung_connection_times_out(scripted):
     with pytest.raises(ServiceError, match="--timeout"):
         ask(timeout=0.3)
     released.set()
+
+
+def test_a_dripping_reply_times_out(scripted):
+    scripted(lambda body: Response(time.sleep(0.05) or b" " for _ in range(600)))
+    with pytest.raises(ServiceError, match="--timeout"):
+        ask(timeout=0.3)
+
+
+def test_a_filtered_prompt_does_not_switch_entropy_off(scripted):
+    scripted([refusal(400, "Content filter triggered"), SEARCH, RIGHT])
+    with pytest.raises(ServiceError, match="Content filter"):
+        ask()
+    assert ask()["steps"][0]["top_logprobs"] == 20
 
 
 def test_a_refused_key_fails_at_once_and_is_never_shown(scripted, home):

@@ -129,5 +129,5 @@ def test_a_failing_judge_leaves_the_signs_of_trouble_in_charge(scripted):
 
 
 def test_an_answer_that_stood_after_guidance_is_not_doubted_again(scripted):
-    scripted([SEARCH, RIGHT, call(query="lighthouse"), RIGHT])
-    assert triggers(ask(trigger="always", guide_steps="answer"))[-1] == ("confirmed", False)
+    scripted([SEARCH, answer("1066"), call(query="lighthouse"), answer("1066.")])
+    assert triggers(ask())[-1] == ("confirmed", False)

@@ -119,6 +119,25 @@ def test_an_unreachable_embedder_still_gives_guidance(scripted):
     assert "without the bank" in step["notes"][0]
 
 
+@pytest.mark.parametrize(
+    "reply",
+    [
+        '```json\n{"topics": [2], "guidance": "Check it."}\n```',
+        "Topics: 2\n**Guidance:** Check it.",
+    ],
+)
+def test_a_guide_may_reply_in_its_own_form(scripted, reply):
+    scripted([SEARCH, RIGHT], [reply])
+    guidance = ask(trigger="always")["steps"][0]["guidance"]
+    assert (guidance["text"], len(guidance["topics"])) == ("Check it.", 1)
+
+
+def test_a_dead_guide_is_given_up_on(scripted):
+    script = scripted([*(call(query=f"ferry {n}") for n in range(5)), RIGHT], [refusal(401, "no")])
+    assert ask(trigger="always")["answer"] == "1874"
+    assert len(script.bodies["guide"]) == 2
+
+
 def test_cut_guidance_keeps_its_whole_sentences(scripted):
     scripted([SEARCH, RIGHT], [completion("<guidance>Read it all. Then do n", finish="length")])
     assert ask(trigger="always")["steps"][0]["guidance"]["text"] == "Read it all."
@@ -131,6 +150,7 @@ def test_cut_guidance_keeps_its_whole_sentences(scripted):
         (refusal(400, "maximum context length is 9 tokens"), "context"),
         (call(query="ferry"), "max_steps"),
         ("", "max_steps"),
+        ("Thanks, let me check again.", "max_steps"),
     ],
 )
 def test_guidance_never_costs_an_answer_already_given(scripted, afterwards, stop_reason):

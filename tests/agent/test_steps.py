@@ -18,6 +18,7 @@ CALL = '{"name": "search", "arguments": {"query": "lighthouse"}}'
         f"```xml\n<thought>x</thought><tool_call>{CALL}</tool_call>\n```",
         f"<tool_call>\n```json\n{CALL}\n```\n</tool_call>",
         f"```json\n{CALL}\n```",
+        '{"args": {"query": "lighthouse"}, "name": "search"}',
         f"<thought>x<tool_call>{CALL}",
         "<tool_call>{'name': 'search', 'arguments': {'query': 'lighthouse',}}</tool_call>",
         f"<tool_call>{CALL}</tool_call><tool_response>1066</tool_response><answer>1066</answer>",
@@ -48,6 +49,10 @@ def test_an_unambiguous_answer_is_read(scripted, reply):
         "<tool_call>not json</tool_call>",
         "<answer></answer>",
         f"<answer>{CALL}</answer>",
+        f"<answer><tool_call>{CALL}</tool_call></answer>",
+        f"<answer>```json\n{CALL}\n```</answer>",
+        f"<answer>{render('last_step')[:50]}</answer>",
+        "<thought>I will use <answer> tags once I know.",
         completion("<answer>It was lit in 18", finish="length"),
         completion('<tool_call>{"name": "search", "arguments": {"query": "li', finish="length"),
         completion(None),
@@ -71,14 +76,19 @@ def test_a_wrong_call_is_explained(scripted, reply, told):
     assert told in step["observation"]
 
 
-def test_an_echo_of_our_reminder_is_never_the_answer(scripted):
-    scripted(["", render("unreadable", problem="x")])
+@pytest.mark.parametrize(
+    "reply",
+    [render("unreadable", problem="x"), 'search(query="x")', "<function=search>{}</function>"],
+)
+def test_our_reminder_or_a_call_in_another_form_is_never_the_answer(scripted, reply):
+    scripted(["", reply])
     result = ask(trigger="never")
     assert (result["answer"], result["stop_reason"]) == ("", "unreadable")
 
 
-def test_a_model_that_keeps_to_plain_text_is_heard_the_second_time(scripted):
-    scripted([SEARCH, "In 1874."])
+@pytest.mark.parametrize("thought", ["", "<thought>It says so.</thought>\n"])
+def test_a_model_that_keeps_to_plain_text_is_heard_the_second_time(scripted, thought):
+    scripted([SEARCH, thought + "In 1874."])
     assert ask(trigger="never")["answer"] == "In 1874."
 
 

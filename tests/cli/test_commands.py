@@ -63,6 +63,8 @@ def test_a_torn_trace_opens_and_a_newer_one_is_refused(scripted, cli, home):
     [
         (["ask", "  "], "empty"),
         (["ask"], "QUESTION"),
+        (["ask", "q", "--docs", ""], "--docs"),
+        (["ask", "q", "--guide-model", "local:absent.gguf"], "--guide-model"),
         (["ask", "q", "--docs", "absent"], "absent does not exist"),
         (["ask", "q", "--band", "answer=0.9:0.1"], "reversed"),
         (["ask", "q", "--band", "answer=nan:1"], "LO:HI"),

@@ -11,7 +11,7 @@ from langchain_core.messages import HumanMessage
 
 from expseek import Settings
 from expseek.models.embedded import embedded_server
-from expseek.models.model import Request
+from expseek.models.request import Request
 from expseek.models.roles import open_models
 from tests.support.loopback import Response
 from tests.support.runs import QUESTION, REPOSITORY
