@@ -13,12 +13,12 @@ def give_feedback(
     traces = TraceStore((settings or Settings()).home / "traces")
     run_id = traces.resolve(run_id)
     trace = traces.get(run_id)
-    if trace is None or "answer" not in trace:
+    if trace is None or not trace.get("stop_reason"):
         raise InputError(f"the run {run_id} has not finished, so it has no answer to grade")
     grade = Grade(
         correct=good,
         by="feedback",
-        gold=_gold(trace["answer"], answer, good=good),
+        gold=_gold(trace.get("answer", ""), answer, good=good),
         reason=f"the user marked it {'good' if good else 'bad'}",
     )
     traces.note(run_id, {"grade": grade, "wrong_steps": None})

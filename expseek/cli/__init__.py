@@ -11,8 +11,8 @@ from expseek.cli.doctor import doctor
 from expseek.cli.evaluate import evaluate
 from expseek.cli.feedback import feedback
 from expseek.cli.kb import kb
-from expseek.cli.traces import traces
 from expseek.cli.learn import learn
+from expseek.cli.traces import traces
 from expseek.errors import ExpseekError, InputError
 from expseek.text import one_line
 

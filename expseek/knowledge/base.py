@@ -74,18 +74,16 @@ class KnowledgeBase:
         with self.writing(change.put) as transaction:
             if transaction.received(change.receipts):
                 return transaction.latest().number
-            transaction.add_receipts(change.receipts)
             return _apply(transaction, change).revision
 
     def received(self, keys: Iterable[str]) -> set[str]:
-        """The keys that are receipts of a change that was learned or proposed."""
+        """The keys that are receipts of a change that was learned or accepted."""
         return self.journal.received(keys)
 
     def propose(self, change: Change, reason: str) -> str:
         """Stores a change without putting it in force. Returns the proposal's id."""
         change = _checked_change(change)
         with self.writing() as transaction:
-            transaction.add_receipts(change.receipts)
             return transaction.add_proposal(change, reason)
 
     def proposals(self) -> list[Proposal]:
@@ -171,6 +169,10 @@ class Draft(KnowledgeBase):
 
 
 def _apply(transaction: Transaction, change: Change, keep: Container[str] = ()) -> Accepted:
+    transaction.add_receipts(change.receipts)
+    for proposal in transaction.proposals():  # One from the same runs would teach them twice.
+        if set(proposal.change.receipts) & set(change.receipts):
+            transaction.drop_proposal(proposal.id)
     wanted = change.by_id()
     present = transaction.records(transaction.latest().number, wanted)
     protected = {id for id, r in present.items() if not isinstance(r, Calibration) and r.protected}

@@ -1,15 +1,18 @@
 """Imports files into a knowledge base, and exports it. The formats load on first use."""
 
 from collections import Counter
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
-from expseek.errors import StoreError
+from expseek.errors import ExpseekError, StoreError
 from expseek.knowledge.base import KnowledgeBase
 from expseek.knowledge.contents import Contents
 from expseek.knowledge.journal import Journal
 from expseek.knowledge.records import Calibration, Record, digest, stored_kind
+
+_LARGE_IMPORT = 500
 
 
 class ImportSummary(NamedTuple):
@@ -27,6 +30,10 @@ def import_file(knowledge: KnowledgeBase, path: str | PathLike[str]) -> ImportSu
     with knowledge.writing(records) as transaction:
         new = _new_records(records, transaction)
         revision = transaction.revise(f"Import {source.absolute().name}", new)
+    if len(new) >= _LARGE_IMPORT:
+        # A search fills the collections now, so that the next question does not wait for it.
+        with suppress(ExpseekError):  # The import stands, and the next search tries again.
+            knowledge.snapshot().search(records[0].text)
     return ImportSummary(revision, len(new), len(records) - len(new))
 
 

@@ -164,12 +164,11 @@ def _trace_rows(run_id: str, stamp: str | None, trace: Trace) -> _Rows:
     run: Any = trace["run"]
     steps: list[Any] = trace["steps"]
     grade = trace.get("grade")
-    status = trace.get("stop_reason") if "answer" in trace else None
     summary = (
         run["started"],
         clip(run["question"], _SUMMARY_CHARS),
         clip(trace.get("answer") or "", _SUMMARY_CHARS),
-        status or ("error" if trace.get("error") else "unfinished"),
+        trace.get("stop_reason") or ("error" if trace.get("error") else "unfinished"),
         grade["correct"] if grade else None,
         grade["by"] if grade else None,
     )

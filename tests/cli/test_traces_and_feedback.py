@@ -34,7 +34,7 @@ def test_later_feedback_replaces_earlier_and_clears_the_verdicts(ask, cli, store
 
 def test_bad_feedback_says_why_and_changes_nothing(ask, cli, store):
     run = ask()
-    store.append("running", {"run": store.get(run)["run"]})
+    store.path("running").write_bytes(store.path(run).read_bytes().splitlines(keepends=True)[0])
     sizes = store.size(run), store.size("running")
     for arguments, named in [
         ([run], "either --good or --bad"),

@@ -59,9 +59,9 @@ def test_accepting_spares_entries_that_changed_since(hosted):
         hosted.accept(id)
 
 
-def test_a_rejected_proposal_keeps_its_receipts(hosted):
+def test_a_rejected_proposal_leaves_its_runs_unlearned(hosted):
     hosted.reject(hosted.propose(Change(message="L", put=[learned("x")], receipts=["a"]), "why"))
-    assert (hosted.proposals(), actions(hosted), hosted.received(["a"])) == ([], [], {"a"})
+    assert (hosted.proposals(), actions(hosted), hosted.received(["a"])) == ([], [], set())
 
 
 def test_a_draft_gives_its_net_change_and_embeds_nothing_twice(hosted, endpoint):

@@ -106,6 +106,7 @@ def test_an_export_does_not_overwrite_a_file_that_it_did_not_write(pack, cli, na
         ("experiences.json", '"action"', '"atcion"', "entry 1: 'action' must be there"),
         ("experiences.json", '"learned"', '"starter"', "entry 1: starter"),
         ("banks.json", '"answer"', '"final"', "entry 1: expected an object whose 'kind'"),
+        ("bands.json", "0.4", "0.01", "entry 1: the band is reversed"),
         ("bands.json", "0.4", '"high"', "entry 1: upper"),
         ("skills/read-dates/SKILL.md", "name: read", "name: a: read", "line 2: not valid YAML"),
     ],

@@ -104,7 +104,10 @@ def write_pack(records: Iterable[Record], folder: Path) -> None:
 
 def _record(item: Any) -> Record:
     if isinstance(item, dict) and "signal" in item:
-        return Calibration.model_validate(item)
+        band = Calibration.model_validate(item)
+        if band.lower is not None and band.upper is not None and band.lower > band.upper:
+            raise InputError("the band is reversed: 'lower' is above 'upper'")
+        return band
     if not isinstance(item, dict) or str(item.get("kind")) not in ENTRY_TYPES:
         raise InputError(f"expected an object whose 'kind' is one of {', '.join(ENTRY_TYPES)}")
     if item.get("origin") == "starter":
