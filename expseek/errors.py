@@ -13,7 +13,11 @@ class ServiceError(ExpseekError):
     """The operator must look at a model, an embedder or another service."""
 
 
-class ContextFullError(ServiceError):
+class RefusedPromptError(ServiceError):
+    """The server works, but will not take this prompt."""
+
+
+class ContextFullError(RefusedPromptError):
     """The prompt does not fit in the model's context window."""
 
 

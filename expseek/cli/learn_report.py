@@ -35,6 +35,7 @@ def print_report(result: Result, stored: Snapshot, progress: JobProgress, as_jso
             {
                 "runs": {name: report.runs[name] for name in _RUN_COUNTS},
                 "learned": report.learned,
+                "unusable": report.unusable,
                 "failures": report.failures,
                 "held": report.held,
                 "calibration": {each.kind: as_document(each) for each in report.calibrations},
@@ -52,6 +53,9 @@ def print_report(result: Result, stored: Snapshot, progress: JobProgress, as_jso
     click.echo(f"Runs: {runs}\nLearned: {learned or 'nothing new'}")
     for line in [*_remarks(report), *map(summary, report.calibrations)]:
         click.echo(printable(line))
+    for cause, count in report.unusable.items():
+        advice = "Run again to retry them, or choose another --guide-model"
+        click.echo(printable(f"{count} calls taught nothing ({cause}). {advice}."))
     print_failures(report.failures, "Unscored")
     for id, reason in report.held.items():
         click.echo(printable(f"Held back, since {reason}: see `expseek kb show {id}`"))
@@ -76,7 +80,7 @@ def _remarks(report: Report) -> list[str]:
             "right"
         ]
         and not runs["wrong"],
-        "Every run was wrong, so the lessons come from the answers alone.": runs["wrong"]
+        "Every run was wrong, so there was no success to compare a failure with.": runs["wrong"]
         and not runs["right"],
         "Provisional grades come from agreement between runs, not from known answers.": runs[
             "provisional"

@@ -15,7 +15,7 @@ from expseek.text import clip, first_words, one_line
 
 EXPERIENCE_WORDS = 64
 _A_SUBTASK = 3
-_LEAST_COSINE = 0.2
+_LEAST_COSINE = 0.1
 _SKILL_WORDS = 400
 _EMBEDDED_SKILL_WORDS = 80
 _QUESTION_CHARS = 4000
@@ -73,10 +73,6 @@ class Recall:
         )
 
     def _subtasks(self) -> list[str]:
-        """A library no larger than one retrieval leaves the subtasks nothing to choose."""
-        counts = self.knowledge.count("experience"), self.knowledge.count("skill")
-        if not self.in_stages and counts[0] <= _A_SUBTASK and counts[1] <= 1:
-            return []
         try:
             prompt = render("recall_subtasks", question=self._question)
             subtasks = ask_for(_Subtasks, self.model, prompt, self.pictures).subtasks
@@ -87,7 +83,6 @@ class Recall:
 
     def _retrieve(self, subtasks: list[str]) -> tuple[list[Entry], Entry | None]:
         question = clip(self.question, _QUESTION_CHARS)
-        least = _LEAST_COSINE if subtasks else -1.0  # The rewrite drops what does not apply.
         try:
             found = [
                 match
@@ -99,13 +94,18 @@ class Recall:
             self._note("nothing was retrieved", error)
             return [], None
         found.sort(key=lambda match: -match.score)
-        experiences = list({m.entry.id: m.entry for m in found if m.score >= least}.values())
+        experiences = list(
+            {m.entry.id: m.entry for m in found if m.score >= _LEAST_COSINE}.values()
+        )
         most = _A_SUBTASK if self.model.is_embedded and not self.in_stages else None
-        return experiences[:most], skills[0].entry if skills else None
+        return experiences[:most], next((m.entry for m in skills if m.score >= _LEAST_COSINE), None)
 
     def _adapt(self, experiences: list[Entry], skill: Entry | None) -> tuple[dict[str, str], str]:
         """The rewritten experiences by id, and the adapted skill; as stored if that fails."""
-        tips = {entry.id: clip(one_line(entry.text), 600) for entry in experiences}
+        tips = {
+            entry.id: clip(one_line(entry.text.replace("\n", ": ", 1)), 600)
+            for entry in experiences
+        }
         workflow = clip(skill.text, _ENTRY_CHARS) if skill else ""
         try:
             if tips and skill and not self.in_stages:

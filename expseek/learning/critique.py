@@ -10,6 +10,7 @@ from expseek.guidance.recall import EXPERIENCE_WORDS
 from expseek.knowledge import Experience, Skill
 from expseek.learning.cases import Case, alike, is_right, receipt
 from expseek.learning.experiences import as_experience
+from expseek.learning.grouping import resembles
 from expseek.learning.lessons import Study, is_ours, joined_sources
 from expseek.learning.skills import SkillDraft, as_skill
 from expseek.prompts import as_text
@@ -125,7 +126,8 @@ def _critique(
     for operation in reply.operations[:_MOST_OPERATIONS] if reply else []:
         target = used.get(operation.id or "") if operation.op.lower() == "modify" else None
         lesson = as_experience(operation.condition, operation.action)
-        if lesson is None or not (operation.op.lower() == "add" or (target and is_ours(target))):
+        mends = target and lesson and is_ours(target) and resembles(study.knowledge, lesson, target)
+        if lesson is None or not (mends or operation.op.lower() == "add"):
             study.count("operations rejected")
         elif lesson := study.screened(lesson.model_copy(update={"sources": case.sources}), case):
             if target:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from expseek.knowledge import KnowledgeBase
-from expseek.learning.lessons import Lesson
+from expseek.learning.leaks import Lesson
 
 _LEAST_KINSHIP = 0.4
 

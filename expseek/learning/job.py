@@ -1,13 +1,12 @@
 """One `learn`: straight into the knowledge base, or through a draft that has to earn adoption."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 from expseek.evaluation.rollouts import Bench
 from expseek.evaluation.tasks import Task
-from expseek.knowledge import describe
+from expseek.knowledge import KnowledgeBase, describe
 from expseek.learning.learner import Learner, Report
 from expseek.learning.validation import check_held_out, validate
 from expseek.traces import Trace
@@ -34,23 +33,27 @@ def learn_from(
 ) -> Result:
     current = bench.agent.knowledge
     if held_out:
-        asked = [task.question for task in tasks] + [
-            r["run"]["question"] for r in runs if "grade" in r
-        ]
-        check_held_out(held_out, asked)
-    with current.draft() if held_out or review else nullcontext(current) as knowledge:
+        earlier = bench.agent.traces.summaries()
+        asked = [summary.question for summary in earlier if summary.correct is not None]
+        asked += [run["run"]["question"] for run in runs if "grade" in run]
+        check_held_out(held_out, asked + [task.question for task in tasks])
+
+    def learn_into(knowledge: KnowledgeBase) -> Result:
         learner = Learner(bench, knowledge, parts)
         if tasks:
             learner.from_tasks(tasks, rollouts)
         else:
             learner.from_runs(runs)
-        result = Result(learner.report)
-        if knowledge is current:
-            return result
-        change = knowledge.net_change("Learn")
+        return Result(learner.report)
+
+    if not (held_out or review):
+        return learn_into(current)
+    with current.draft() as draft:
+        result = learn_into(draft)
+        change = draft.net_change("Learn")
         differs = bool(change.put or change.remove)
         if held_out and differs:
-            result.validation = validate(bench, knowledge, held_out)
+            result.validation = validate(bench, draft, held_out)
     passed = not result.validation or result.validation["passed"]
     if differs and (review or not passed):
         result.diff = describe(change, current.snapshot())

@@ -8,17 +8,17 @@ from functools import partial
 from typing import TypeVar
 
 from expseek.evaluation.rollouts import Bench
-from expseek.evaluation.saved_runs import read_runs
 from expseek.evaluation.tasks import Task
 from expseek.knowledge import Calibration, Change, KnowledgeBase
 from expseek.learning import experiences, skills
-from expseek.learning.calibration import calibrate, worth_storing
 from expseek.learning.cases import Case, awaits_retry, cases_of, is_right, is_scored
 from expseek.learning.critique import read_cases
-from expseek.learning.lessons import Study
-from expseek.learning.sampling import sample_briefed, sample_rollouts
+from expseek.learning.lessons import Study, is_ours
+from expseek.learning.recalibration import recalibrate
+from expseek.learning.sampling import is_calibration_run, sample_briefed, sample_rollouts
 from expseek.learning.topics import file_triplets
 from expseek.learning.triplets import write_triplets
+from expseek.settings import STEP_KINDS
 from expseek.traces import Trace
 
 Item = TypeVar("Item")
@@ -33,6 +33,7 @@ class Report:
     runs: Counter[str] = field(default_factory=Counter)
     learned: Counter[str] = field(default_factory=Counter)
     failures: list[dict[str, str]] = field(default_factory=list)
+    unusable: Counter[str] = field(default_factory=Counter)
     held: dict[str, str] = field(default_factory=dict)
     """Proposal ids, each with the reason to review it."""
     calibrations: list[Calibration] = field(default_factory=list)
@@ -44,36 +45,43 @@ class Learner:
     ) -> None:
         """`knowledge` is the home's, or a draft of it."""
         self.report = Report()
+        self._right: set[str] = set()
         self._bench, self._knowledge, self._parts = bench, knowledge, parts
 
     def from_tasks(self, tasks: Sequence[Task], rollouts: int) -> None:
         """Each batch is briefed with what the batches before it taught."""
-        size = max(_TASKS_A_BATCH, math.ceil(self._bench.settings.workers / rollouts))
+        settings = self._bench.settings
+        size = max(_TASKS_A_BATCH, math.ceil(settings.workers / rollouts))
         for batch in _batches(tasks, size):
             sampled = sample_rollouts(self._bench, self._knowledge, batch, rollouts)
             for task, run in sampled:
                 self._tally(run, task.id)
             self._learn(cases_of([run for _, run in sampled], retried=True))
-        stored, briefed = self._knowledge.snapshot(), []
-        if self._bench.settings.briefing and stored.count("experience") + stored.count("skill"):
+        stored = self._knowledge.snapshot()
+        briefed = bool(stored.count("experience") + stored.count("skill")) and settings.briefing
+        if briefed:
             answered = [task for task in tasks if task.answers][:_CALIBRATION_TASKS]
-            briefed = [run for _, run in sample_briefed(self._bench, self._knowledge, answered)]
-        self._calibrate(self._bench.agent.models.agent.name, briefed)
+            sample_briefed(self._bench, self._knowledge, answered)
+        self._retract()
+        self._calibrate(self._bench.agent.models.agent.name, briefed=briefed)
 
     def from_runs(self, runs: Sequence[Trace]) -> None:
         traces = self._bench.agent.traces
+        runs = [run for run in runs if not is_calibration_run(run)]
         for run in runs:
             self._tally(run, run["run_id"])
             if is_scored(run) and not traces.size(run["run_id"]):
                 traces.put(run)  # Lessons name their runs, so the home keeps them.
         for batch in _batches(cases_of(runs, retried=False), _TASKS_A_BATCH):
             self._learn(list(batch))
+        self._retract()
         for model in dict.fromkeys(run["run"]["model"] for run in runs if is_scored(run)):
-            self._calibrate(model, [])
+            self._calibrate(model, briefed=any(run["run"]["briefing"] for run in runs))
 
     def _tally(self, run: Trace, name: str) -> None:
         if is_scored(run):
             self.report.runs["right" if is_right(run) else "wrong"] += 1
+            self._right.update([run["run_id"]] * is_right(run))
             self.report.runs["provisional"] += run["grade"]["by"] == "agreement"
         elif awaits_retry(run):
             self.report.runs["unscored"] += 1
@@ -89,10 +97,11 @@ class Learner:
         if study.outage:  # Finished calls are cached, so the whole batch can wait for a rerun.
             raise study.outage
         harvest = study.harvest
-        for lesson, reason in harvest.held:
+        for lesson, reason in {each.id: (each, why) for each, why in harvest.held}.values():
             change = Change(message="Add a lesson that was held back", put=(lesson,))
             self.report.held[self._bench.agent.knowledge.propose(change, reason)] = reason
         self.report.learned += harvest.counts
+        self.report.unusable.update(harvest.unusable)
         if harvest.receipts:
             self._knowledge.learn(
                 Change(
@@ -103,26 +112,25 @@ class Learner:
                 )
             )
 
-    def _calibrate(self, model: str, just_briefed: list[Trace]) -> None:
-        """On all the home's graded runs of the model; on the briefed ones where they are enough."""
-        folder = self._bench.agent.traces.folder
-        saved = read_runs([folder], model) if folder.exists() else []
-        runs = [run for run in saved if is_scored(run) and run["run"]["model"] == model]
-        if not any(step["entropy"] is not None for run in runs for step in run["steps"]):
-            return
-        briefed = [run for run in runs if run["run"]["briefing"]] if just_briefed else []
-        fitted: list[Calibration] = []
-        for method in dict.fromkeys([self._bench.settings.method, "paper"]):
-            settings = self._bench.settings.changed(model=model, method=method)
-            found = {each.kind: each for each in calibrate(runs, settings)}
-            if any(step["entropy"] is not None for run in briefed for step in run["steps"]):
-                found |= {each.kind: each for each in worth_storing(calibrate(briefed, settings))}
-            fitted += found.values()
-        method = self._bench.settings.method
-        self.report.calibrations += [each for each in fitted if each.method == method]
-        self._knowledge.learn(
-            Change(message=f"Calibrate {model}", put=tuple(worth_storing(fitted)))
-        )
+    def _retract(self) -> None:
+        """A triplet goes when every run that it blamed has since been graded right."""
+        baseless = [
+            entry.id
+            for kind in STEP_KINDS
+            for entry in self._knowledge.snapshot().entries(kind)
+            if is_ours(entry) and entry.sources
+            if all(source.run_id in self._right for source in entry.sources)
+        ]
+        if baseless:
+            self._knowledge.learn(Change(message="Retract lessons", remove=tuple(baseless)))
+            self.report.learned["triplets retracted"] = len(baseless)
+
+    def _calibrate(self, model: str, *, briefed: bool) -> None:
+        settings = self._bench.settings.changed(model=model)
+        fits, decided = recalibrate(self._bench.agent.traces, settings, briefed=briefed)
+        self.report.calibrations += fits
+        if decided:
+            self._knowledge.learn(Change(message=f"Calibrate {model}", put=tuple(decided)))
 
 
 def _fill_banks(study: Study) -> None:

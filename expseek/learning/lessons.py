@@ -6,18 +6,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from expseek.errors import ServiceError, UnreadableReplyError
+from expseek.errors import InputError, RefusedPromptError, ServiceError, UnreadableReplyError
 from expseek.evaluation.rollouts import Bench
 from expseek.knowledge import Entry, KnowledgeBase, Snapshot, Source
 from expseek.learning.cases import Case
-from expseek.learning.screening import reason_to_hold, without_gold
+from expseek.learning.leaks import Lesson, without_gold
+from expseek.learning.screening import reason_to_hold
 from expseek.parallel import parallel_map
 from expseek.prompts import render
 from expseek.protocol.pictures import Picture, pictures_of
 from expseek.protocol.structured import Wanted, ask_for
 from expseek.traces import Outcome, Trace
 
-Lesson = TypeVar("Lesson", bound=Entry)
 Result = TypeVar("Result")
 
 _MOST_TOOL_IMAGES = 4
@@ -31,6 +31,8 @@ class Harvest:
     receipts: list[str] = field(default_factory=list)
     held: list[tuple[Entry, str]] = field(default_factory=list)
     """Lessons that wait for review, each with the reason."""
+    unusable: list[str] = field(default_factory=list)
+    """Why each call that taught nothing did not."""
     counts: Counter[str] = field(default_factory=Counter)
 
 
@@ -59,9 +61,11 @@ class Study:
     ) -> Wanted | None:
         """None if the reply is unusable or the model is down; `outage` says which."""
         try:
-            return ask_for(shape, self.model, render(template, **values), pictures, alone=alone)
-        except UnreadableReplyError:
-            self.count("unusable replies")
+            return ask_for(
+                shape, self.model, render(template, **values), pictures, alone=alone, retry=True
+            )
+        except (UnreadableReplyError, RefusedPromptError) as error:
+            self.harvest.unusable.append(str(error))
         except ServiceError as error:
             self.outage = error
         return None
@@ -97,14 +101,18 @@ class Study:
     def pictures(self, run: Trace, *, with_tool_images: bool = False) -> list[Picture]:
         made = [image for step in run["steps"] for image in step["images"]] * with_tool_images
         wanted = list(dict.fromkeys([*run["run"]["images"], *made[-_MOST_TOOL_IMAGES:]]))
-        return pictures_of(self.bench.agent.images, wanted, run["run"], run["steps"])
+        try:
+            return pictures_of(self.bench.agent.images, wanted, run["run"], run["steps"])
+        except InputError:  # The run comes from another home.
+            self.count("prompts without their images")
+            return []
 
     def screened(self, lesson: Lesson, case: Case) -> Lesson | None:
         """The lesson without the gold answer, unless it is rejected or held back for review."""
-        clean = without_gold(lesson, case)
+        clean = without_gold(lesson, case.question, case.gold)
         if clean is None:
             self.count("rejected for giving the answer away")
-        elif reason := reason_to_hold(clean, case):
+        elif reason := reason_to_hold(clean, case.question, case.runs):
             self.harvest.held.append((clean, reason))
             return None
         return clean

@@ -11,6 +11,7 @@ from expseek.knowledge import KnowledgeBase
 from expseek.learning.agreement import grade_by_agreement
 from expseek.traces import Trace
 
+_CALIBRATION = "calibration"
 _LEARNING_TEMPERATURE = 0.7
 _DECISIVE_SETTINGS = {"method", "temperature", "top_logprobs", "max_steps", "docs", "web"}
 
@@ -23,7 +24,7 @@ def sample_rollouts(
     chosen = settings.temperature is not None or settings.method == "paper"
     temperature = settings.sampling_temperature if chosen else _LEARNING_TEMPERATURE
     runner = _unguided(bench, knowledge, temperature)
-    return _sample(runner, "rollouts", tasks, range(count), "")
+    return _sample(runner, "rollouts", "learn", tasks, range(count), "")
 
 
 def sample_briefed(
@@ -35,7 +36,11 @@ def sample_briefed(
         [e.text for e in stored.entries("experience") + stored.entries("skill")]
     )
     runner = _unguided(bench, knowledge, bench.settings.sampling_temperature)
-    return _sample(runner, "calibration runs", tasks, [-1], briefed_from)
+    return _sample(runner, "calibration runs", _CALIBRATION, tasks, [-1], briefed_from)
+
+
+def is_calibration_run(run: Trace) -> bool:
+    return run["run_id"].startswith(_CALIBRATION)
 
 
 def _unguided(bench: Bench, knowledge: KnowledgeBase, temperature: float) -> Runner:
@@ -44,7 +49,12 @@ def _unguided(bench: Bench, knowledge: KnowledgeBase, temperature: float) -> Run
 
 
 def _sample(
-    runner: Runner, stage: str, tasks: Sequence[Task], numbers: Sequence[int], variant: str
+    runner: Runner,
+    stage: str,
+    prefix: str,
+    tasks: Sequence[Task],
+    numbers: Sequence[int],
+    variant: str,
 ) -> list[tuple[Task, Trace]]:
     traces, model = runner.bench.agent.traces, runner.agent.models.agent
     setup = [model.name, runner.agent.settings.model_dump(include=_DECISIVE_SETTINGS), variant]
@@ -53,7 +63,7 @@ def _sample(
         task, number = job
         images = [(path, path.is_file() and path.stat().st_mtime_ns) for path in task.images]
         identity = [setup, task.question, images, runner.seed(task, number)]
-        run_id = f"learn-{fingerprint(identity)[:16]}"
+        run_id = f"{prefix}-{fingerprint(identity)[:16]}"
         saved = traces.get(run_id)
         if saved is None or failure_of(saved):
             trace: Trace = {**runner.run(task, number), "run_id": run_id}

@@ -43,31 +43,35 @@ def consolidate(study: Study, fragments: list[Skill]) -> None:
     least_cosine = -1.0 if study.as_published else _SAME_KIND_OF_TASK  # The paper keeps one skill.
     groups = similar_groups(study.knowledge, ours, fragments, least_cosine)
     stored = {skill.id: skill for skill in ours}
-    for skill in study.bench.each("skills", lambda group: _fold(study, group), groups):
-        if skill and skill.id in stored:
+    folded = study.bench.each("skills", lambda group: _fold(study, group), groups)
+    for skill in (skill for skills in folded for skill in skills):
+        if skill.id in stored:
             if skill.text != (before := stored[skill.id]).text:
                 version = int(before.version) + 1 if before.version.isdigit() else 2
                 skill = skill.model_copy(update={"version": str(version)})
                 study.count("skills revised")
             study.harvest.put.append(skill)
-        elif skill and not study.stored.get(skill.id):
+        elif not study.stored.get(skill.id):
             study.count("skills")
             study.harvest.put.append(skill)
 
 
-def _fold(study: Study, group: list[Skill]) -> Skill | None:
-    """If a rewrite fails, the group's leader stays as it is."""
+def _fold(study: Study, group: list[Skill]) -> list[Skill]:
+    """If a rewrite fails, the group's skills stay apart and as they are."""
     leader = group[0]
-    distinct = list({tuple(terms(skill.text)): skill for skill in reversed(group)}.values())[::-1]
+    first: dict[tuple[str, ...], Skill] = {}
+    distinct = [
+        skill for skill in group if first.setdefault(tuple(terms(skill.text)), skill) is skill
+    ]
     skill: Skill | None = leader
     if len(distinct) > 1:
         skill = _rewrite(study, "learn_skill_merge", distinct)
     if skill and count_words(skill.text) > SKILL_WORDS:
         skill = _rewrite(study, "learn_skill_compress", [skill])
     if skill and count_words(skill.text) <= SKILL_WORDS:
-        return skill.model_copy(update={"id": leader.id, "sources": joined_sources(*group)})
+        return [skill.model_copy(update={"id": leader.id, "sources": joined_sources(*group)})]
     study.count("skill rewrites refused")
-    return leader if count_words(leader.text) <= SKILL_WORDS else None
+    return [each for each in distinct if count_words(each.text) <= SKILL_WORDS]
 
 
 def _rewrite(study: Study, template: str, skills: list[Skill]) -> Skill | None:

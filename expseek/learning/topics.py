@@ -15,6 +15,7 @@ from expseek.text import clip, first_words, one_line
 
 _BATCH = 20
 _SAME_TOPIC = 0.65
+_RELATED = 0.35
 _EXAMPLES = 5
 _NAME_WORDS = 8
 _ALL = 1_000_000
@@ -71,7 +72,7 @@ def _own_topics(study: Study, kind: StepKind) -> dict[str, list[Triplet]]:
 
 
 def _cluster(study: Study, kind: StepKind, new: list[Triplet]) -> list[tuple[Triplet, str]]:
-    """Joins the nearest topics while they are alike, or while there are too many to be topics."""
+    """Joins the nearest topics while they are alike, or are related and too many to be topics."""
 
     def vectors(triplets: list[Triplet]) -> np.ndarray:
         return study.knowledge.embed(f"{each.topic}. {each.mistake}" for each in triplets)
@@ -81,13 +82,13 @@ def _cluster(study: Study, kind: StepKind, new: list[Triplet]) -> list[tuple[Tri
     topics = [_Topic(name, sum(next(rows) for _ in found), []) for name, found in stored.items()]  # type: ignore[arg-type]
     topics += [_Topic(None, row, [each]) for each, row in zip(new, vectors(new), strict=True)]
     size = len(new) + (study.stored.count(kind) if stored else 0)
-    most = max(math.ceil(1.5 * math.sqrt(size)), len(stored) + len(new) // 10)
+    most = math.ceil(1.5 * math.sqrt(size))
     while len(topics) > max(1, len(stored)):
         units = np.stack([topic.direction / np.linalg.norm(topic.direction) for topic in topics])
         cosines = units @ units.T
         cosines[np.tril_indices(len(topics))] = cosines[:, : len(stored)] = -np.inf
         first, second = np.unravel_index(cosines.argmax(), cosines.shape)
-        if cosines[first, second] < _SAME_TOPIC and len(topics) <= most:
+        if cosines[first, second] < (_SAME_TOPIC if len(topics) <= most else _RELATED):
             break
         absorbed = topics.pop(second)
         topics[first].members += absorbed.members

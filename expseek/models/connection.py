@@ -30,6 +30,7 @@ _DISPENSABLE = {
     "temperature": "temperature",
     "top_p": "top_p",
     "seed": "seed",
+    "response_format": "response.format|json|schema",
     "extra_body": "grammar|structured.output|ebnf",
 }
 _ABOUT_SIZE = re.compile(rf"top.?log|\b{_FEW_LOGPROBS}\b|max|most", re.I)
@@ -95,6 +96,9 @@ class Connection:
             for name in reversed(self.grammar_field):
                 body = {name: body}
             fields["extra_body"] = body
+        elif request.json_schema and self.timeout is not None:
+            schema = {"name": "reply", "schema": request.json_schema}
+            fields["response_format"] = {"type": "json_schema", "json_schema": schema}
         dropped = refused - {"top_logprobs"}
         return {k: value for k, value in fields.items() if value is not None and k not in dropped}
 
@@ -128,9 +132,10 @@ def _blame(error: openai.APIStatusError, fields: dict[str, Any]) -> dict[str, fl
             fewer_may_do = name == "logprobs" and many_logprobs and _ABOUT_SIZE.search(said)
             return {"top_logprobs" if fewer_may_do else name: math.inf}
     explained = failures.is_unknown_model(error) or _NOT_ABOUT_FIELDS.search(said)
-    if explained or "logprobs" not in fields:
+    guess = next((name for name in ("logprobs", "response_format") if name in fields), None)
+    if explained or guess is None:
         raise error
-    return {"top_logprobs" if many_logprobs else "logprobs": time.monotonic() + _GUESS_SECONDS}
+    return {"top_logprobs" if many_logprobs else guess: time.monotonic() + _GUESS_SECONDS}
 
 
 def _pause(attempt: tenacity.RetryCallState) -> float:

@@ -50,6 +50,9 @@ def _start(file: Path, context_tokens: int, option: str) -> EmbeddedServer:
         usable = len(os.sched_getaffinity(0))
         if usable < (os.cpu_count() or 0):
             params.cpuparams.n_threads = params.cpuparams_batch.n_threads = usable
+    if all(device["name"] == "CPU" for device in xllamacpp.get_device_info()):
+        # On a CPU, flash attention writes a third slower and reads little faster.
+        params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
     params.verbosity = _SILENT
     try:
         server = xllamacpp.Server(params)

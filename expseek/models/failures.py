@@ -44,6 +44,10 @@ def is_unknown_model(error: BaseException) -> bool:
     return status(error) == 404 or bool(status(error) and _UNKNOWN_MODEL.search(str(error)))
 
 
+def is_about_prompt(error: BaseException) -> bool:
+    return status(error) in (400, 422) and not is_unknown_model(error)
+
+
 def refuses_images(error: BaseException) -> bool:
     rejected = status(error) in (400, 404, 415, 422, 500) and not is_context_full(error)
     return rejected and bool(_ABOUT_IMAGES.search(str(error)))

@@ -7,7 +7,7 @@ from typing import Any
 import openai
 from langchain_core.messages import AIMessage
 
-from expseek.errors import ContextFullError, ServiceError
+from expseek.errors import ContextFullError, RefusedPromptError, ServiceError
 from expseek.models import failures, meter
 from expseek.models.connection import Connection
 from expseek.models.entropy import token_entropies
@@ -51,7 +51,8 @@ class Model:
             hidden = isinstance(
                 error, openai.APIError | failures.BadReplyError | failures.NoImagesError
             )
-            raise ServiceError(f"{self.name}: {reason}") from (None if hidden else error)
+            kind = RefusedPromptError if failures.is_about_prompt(error) else ServiceError
+            raise kind(f"{self.name}: {reason}") from (None if hidden else error)
         meter.count(reply["usage"])
         return reply
 

@@ -31,6 +31,8 @@ class Request:
     top_logprobs: int = 0
     grammar: str | None = None
     """In GBNF, for servers that can follow one."""
+    json_schema: dict[str, Any] | None = None
+    """For servers that follow no grammar, but a schema."""
     needs_images: bool = True
     """If not, a server that refuses images is asked again without them."""
     is_usable: Callable[[Reply], bool] | None = None

@@ -1,9 +1,8 @@
 """Asks a model for JSON of a given shape."""
 
-import re
 from collections.abc import Sequence
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import json_repair
 from langchain_core.messages import HumanMessage
@@ -12,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from expseek.errors import UnreadableReplyError
 from expseek.models.model import Model
-from expseek.models.request import Request
+from expseek.models.request import Reply, Request
 from expseek.protocol.grammar import json_grammar
 from expseek.protocol.parser import FENCE, without_thinking
 from expseek.protocol.pictures import Picture, with_pictures
@@ -35,27 +34,42 @@ def ask_for(
     pictures: Sequence[Picture] = (),
     *,
     alone: bool = False,
+    retry: bool = False,
 ) -> Wanted:
-    """`alone` refuses a reply with any text around its JSON: for rewrites of what is stored."""
-    reply = model.reply(
-        Request(
-            [HumanMessage(with_pictures(prompt, pictures))],
-            _EMBEDDED_TOKENS if model.is_embedded else _HOSTED_TOKENS,
-            grammar=_grammar(shape),
-            needs_images=False,
-        )
+    """`alone` refuses text after the JSON. With `retry`, a bad reply is not replayed on a rerun."""
+
+    def is_usable(reply: Reply) -> bool:
+        return isinstance(_read(shape, reply, alone), shape)
+
+    request = Request(
+        [HumanMessage(with_pictures(prompt, pictures))],
+        _EMBEDDED_TOKENS if model.is_embedded else _HOSTED_TOKENS,
+        grammar=json_grammar(_schema(shape)),
+        json_schema=_schema(shape),
+        needs_images=False,
+        is_usable=is_usable if retry else None,
     )
+    wanted = _read(shape, model.reply(request), alone)
+    if isinstance(wanted, str):
+        raise UnreadableReplyError(f"{model.name}: its reply {wanted}")
+    return wanted
+
+
+def _read(shape: type[Wanted], reply: Reply, alone: bool) -> Wanted | str:
+    """The value, or what is wrong with the reply."""
     text = FENCE.sub("", without_thinking(reply["text"])).strip()
-    found = re.fullmatch(r"\{.*\}", text, re.S) if alone else re.search(r"\{.*\}", text, re.S)
-    if reply["cut"] or not found:
-        cause = "cut short" if reply["cut"] else "not the JSON that was asked for"
-        raise UnreadableReplyError(f"{model.name}: its reply was {cause}")
+    start, end = text.find("{"), text.rfind("}") + 1
+    if reply["cut"]:
+        return "was cut short"
+    if not 0 <= start < end or (alone and text[end:]):
+        return "was not the JSON that was asked for"
     try:
-        return shape.model_validate(json_repair.loads(found[0]))
+        return shape.model_validate(json_repair.loads(text[start:end]))
     except (ValidationError, RecursionError):
-        raise UnreadableReplyError(f"{model.name}: its JSON had the wrong fields") from None
+        return "had the wrong fields"
 
 
 @cache
-def _grammar(shape: type[Shape]) -> str:
-    return json_grammar(dereference_refs(shape.model_json_schema()))
+def _schema(shape: type[Shape]) -> dict[str, Any]:
+    schema = dereference_refs(shape.model_json_schema())
+    return {key: value for key, value in schema.items() if key != "$defs"}

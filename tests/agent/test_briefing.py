@@ -42,7 +42,8 @@ def test_the_briefing_is_adapted_injected_and_traced(scripted, library, home, me
     briefing = TraceStore(home / "traces").get(result["run_id"])["run"]["briefing"]
     assert briefing["used"] == [DATES.id, FINDING.id]
     assert briefing["subtasks"] == ["find a date in a passage", "check a fact"]
-    assert "Boil eggs" not in "".join(teacher.prompts("adapt"))
+    assert CROPPING.body not in "".join(teacher.prompts("adapt"))
+    assert len(briefing["retrieved"]) < 6
 
 
 def test_the_briefing_can_be_switched_off(scripted, library):
@@ -53,8 +54,8 @@ def test_the_briefing_can_be_switched_off(scripted, library):
 @pytest.mark.parametrize("reply", [refusal(401, "no"), "Sure!"])
 def test_a_failing_knowledge_model_leaves_the_entries_as_stored(scripted, library, reply):
     scripted([SEARCH, RIGHT], [reply])
-    result = ask()
-    assert "Match date to event." in result["briefing"]["text"]
+    result = ask("On what date was the lighthouse lit?")
+    assert "several dates: Match date to event." in result["briefing"]["text"]
     assert (len(result["briefing"]["notes"]), result["answer"]) == (2, "1874")
 
 
@@ -63,7 +64,7 @@ def test_concurrent_tasks_each_see_their_own_skill(scripted, library):
         return {"tips": [], "workflow": f"Skill for {re.search(r'task-[0-9]+', prompt)[0]}."}
 
     script = scripted(by_turn(SEARCH, RIGHT), Teacher(adapt=adapt))
-    create_graph().batch([{"messages": [("user", f"When? task-{n}")]} for n in range(12)])
+    create_graph().batch([{"messages": [("user", f"On what date? task-{n}")]} for n in range(12)])
     seen = [re.findall(r"task-\d+", prompt_of(body)) for body in script.bodies["agent"]]
     assert len(seen) == 24
     assert all(len(tasks) == 2 and len(set(tasks)) == 1 for tasks in seen)

@@ -138,6 +138,7 @@ def test_image_tasks_become_knowledge_that_briefs_a_new_task(scripted, cli):
     tip = {"condition": "When text is tiny or turned", "action": "Rotate, crop and enlarge it."}
     teacher = Teacher(
         critique={"operations": [{"op": "add", **tip}]},
+        subtasks={"subtasks": ["read tiny text in an image", "report it"]},
         adapt=lambda prompt: {
             "tips": [{"number": 1, "text": tip["action"]}] * (tip["action"] in prompt),
             "workflow": "",

@@ -49,7 +49,7 @@ def test_accepting_spares_entries_that_changed_since(hosted):
     id = hosted.propose(change, "review")
     assert hosted.propose(change, "again") == id
     assert [(p.id, p.reason, p.change) for p in hosted.proposals()] == [(id, "review", change)]
-    assert (hosted.snapshot().revision, hosted.received(["run"])) == (1, {"run"})
+    assert (hosted.snapshot().revision, hosted.received(["run"])) == (1, set())
 
     hosted.commit("Meanwhile", [reworded(moved, "moved on")], [gone.id])
     assert hosted.accept(id) == (3, [moved.id, gone.id])

@@ -91,6 +91,42 @@ def test_an_unusable_reply_teaches_nothing(scripted, cli, reply):
     assert own(cli, "answer") == []
 
 
+def test_an_unusable_reply_or_a_refused_prompt_skips_one_case_until_the_rerun(scripted, cli):
+    replies = {0: "Sure!", 1: refusal(400, "Content filter triggered")}
+    teacher = Teacher(triplets=lambda prompt: replies.get(task_number(prompt), triplet()))
+    scripted(pupil(lambda body: False), teacher)
+    command = ("learn", write_tasks(numbered_facts(3)), "--rollouts", 1, "--only", "banks")
+    assert cli(*command).out.count("1 calls taught nothing") == 2
+    assert len(own(cli, "answer")[0]["sources"]) == 1
+    replies.clear()
+    cli(*command)
+    assert len(own(cli, "answer")[0]["sources"]) == 3
+
+
+def test_json_is_asked_for_by_schema_unless_the_server_refuses(scripted, cli):
+    teacher = Teacher()
+    unsupported = refusal(400, "response_format is not supported")
+    script = scripted(pupil(), lambda body: unsupported if "response_format" in body else teacher)
+    cli("learn", write_tasks(), "--limit", 1, *BANKS)
+    assert "wrong_steps" in str(script.bodies["guide"][0]["response_format"]["json_schema"])
+    assert len(own(cli, "answer")) == 1
+
+
+def test_correcting_an_answer_retracts_its_lessons(scripted, cli):
+    scripted(pupil(lambda body: False), Teacher())
+    cli("learn", write_tasks(), "--limit", 1, *BANKS)
+    assert len(own(cli, "answer")) == 1
+    cli("learn", write_tasks(answer=["1874", "1911"]), "--limit", 1, *BANKS)
+    assert own(cli, "answer") == []
+
+
+def test_a_damaged_trace_in_the_home_is_passed_over(scripted, cli, home):
+    scripted(pupil(), Teacher())
+    (home / "traces").mkdir(parents=True)
+    (home / "traces" / "bad.jsonl").write_text('{"format": "expseek-trace", "version": 1}\n?\n{}\n')
+    assert cli("learn", write_tasks(), *BANKS).json["calibration"]["answer"]["n"] == 20
+
+
 def test_an_outage_teaches_nothing_and_is_retried(scripted, cli):
     teacher = Teacher()
     script = scripted(pupil(), teacher, judge=[refusal(401, "no")])

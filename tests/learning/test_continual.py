@@ -10,7 +10,7 @@ from expseek.knowledge import KnowledgeBase
 from expseek.learning.agreement import grade_by_agreement
 from expseek.learning.cases import by_question
 from tests.support.school import FACTS, TRIPLET, Teacher, numbered_facts, own, pupil, write_tasks
-from tests.support.scripted import prompt_of
+from tests.support.scripted import prompt_of, refusal
 
 QUESTION = next(iter(FACTS))
 
@@ -79,10 +79,30 @@ def test_a_revision_is_adopted_only_if_it_does_no_worse(scripted, cli, helps):
         assert len(own(cli, "experience")) == len(own(cli, "answer")) == 1
 
 
+def test_a_draft_that_an_outage_held_back_is_validated_again(scripted, cli):
+    agent = pupil()
+    script = scripted(
+        lambda b: refusal(400, "?") if "ferry take" in prompt_of(b) else agent, Teacher()
+    )
+    command = (
+        "learn",
+        write_tasks(numbered_facts(2)),
+        "--validate",
+        write_tasks(name="held.jsonl"),
+    )
+    assert "Not adopted" in cli(*command).out
+    script.replies["agent"] = agent
+    assert cli(*command, "--json").json["validation"]["passed"]
+    assert (len(own(cli, "experience")), proposals()) == (1, [])
+
+
 def test_validation_tasks_must_be_held_out(scripted, cli):
     script = scripted(pupil(), Teacher())
     outcome = cli("learn", write_tasks(), "--validate", write_tasks())
     assert (outcome.code, script.bodies["agent"]) == (2, [])
+    cli("learn", write_tasks(), "--only", "banks")
+    more = write_tasks(numbered_facts(1), "more.jsonl")
+    assert "proves nothing" in cli("learn", more, "--validate", write_tasks()).err
 
 
 @pytest.mark.parametrize(("typed", "adopted"), [("y\n", True), ("n\n", False), ("", False)])

@@ -51,6 +51,7 @@ def test_one_lesson_learned_from_many_tasks_is_one_entry_and_briefs_the_next_bat
     assert " right, " in critiques[-1]
     assert "Mind the dates." in max(teacher.prompts("summary"), key=task_number)
     assert report["calibration"]["answer"]["n"] == 4 * 4 + 12  # Briefed runs only.
+    assert cli("learn", "--from-traces", "--only", "skills", "--json").json["learned"] == {}
 
 
 def test_similar_lessons_merge_under_the_stored_id(scripted, cli):
@@ -83,12 +84,15 @@ def test_a_bad_merge_leaves_what_is_stored(scripted, cli, spoil):
     assert teacher.counts["merge"] and teacher.counts["skill_merge"]
     now = KnowledgeBase(Settings()).snapshot()
     assert [now.get(entry.id) for entry in stored] == list(stored)
+    assert now.count("experience") == now.count("skill") == 2
 
 
 def test_a_refusal_in_the_right_form_is_not_stored(scripted, cli):
     (stored,) = store(Experience(**NEAR_TIP, origin="learned"))
+    refusal = {"condition": "", "action": "I cannot do that."}
+    operations = [{"op": "modify", "id": stored.id, **refusal}, {"op": "add", **TIP}]
     scripted(
-        pupil(), Teacher(merge={"same": [1, 2], "condition": "", "action": "I cannot do that."})
+        pupil(), Teacher(merge={"same": [1, 2], **refusal}, critique={"operations": operations})
     )
     learn(cli)
     assert KnowledgeBase(Settings()).snapshot().get(stored.id) == stored
@@ -135,10 +139,11 @@ def test_learning_leaves_alone_what_it_did_not_write(scripted, cli):
 
 
 def test_pruning_takes_the_entry_whose_runs_went_worst(scripted, cli):
-    harmful, unused = store(*(Experience(action=tip, origin="learned") for tip in FAR_TIPS[:2]))
+    tips = ["Check the first fact that you find.", "Find a passage in another language."]
+    harmful, unused = store(*(Experience(action=tip, origin="learned") for tip in tips))
 
     def use_the_first(prompt):
-        number = 1 if f"1. {FAR_TIPS[0]}" in prompt else 2
+        number = 1 if f"1. {tips[0]}" in prompt else 2
         return {"tips": [{"number": number, "text": "Enlarge."}]}
 
     scripted(pupil(lambda body: False), Teacher(adapt=use_the_first))
