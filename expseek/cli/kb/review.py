@@ -39,7 +39,7 @@ def accept(id: str, settings: Settings, as_json: bool) -> None:
 @click.argument("id")
 @store_settings
 def reject(id: str, settings: Settings, as_json: bool) -> None:
-    """Discard a proposal. Its runs are not learned from again."""
+    """Discard a proposal, and leave the knowledge as it is."""
     knowledge = open_knowledge(settings)
     id = _complete(knowledge, id)
     knowledge.reject(id)
