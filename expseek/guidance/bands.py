@@ -3,6 +3,7 @@
 import numpy as np
 
 from expseek.knowledge import Snapshot
+from expseek.models.entropy import SIGNALS
 from expseek.records import Band, Bands
 from expseek.settings import STEP_KINDS, Settings, StepKind
 from expseek.traces import TraceStore
@@ -21,7 +22,7 @@ def choose_bands(
             return Band(lower=lower, upper=upper, signal="mean", origin="band")
         stored = knowledge.calibration(model, top_logprobs, kind, settings.method)
         stored = stored or knowledge.calibration(model, top_logprobs, kind, "paper")
-        if stored is None:
+        if stored is None or stored.signal not in SIGNALS:
             return _provisional(traces.recent_entropies(model, top_logprobs, kind, _RECENT_STEPS))
         if not stored.usable or stored.lower is None or stored.upper is None:
             return None

@@ -1,5 +1,6 @@
 """XSkill's inference: briefs the agent, before a task, from stored experiences and skills."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from pydantic import Field
@@ -7,6 +8,7 @@ from pydantic import Field
 from expseek.errors import ExpseekError, UnreadableReplyError
 from expseek.knowledge import Entry, Snapshot
 from expseek.models.model import Model
+from expseek.parallel import parallel_map
 from expseek.prompts import as_text, render
 from expseek.protocol.pictures import Picture
 from expseek.protocol.structured import Shape, ask_for
@@ -58,7 +60,8 @@ class Recall:
     def brief(self) -> Briefing | None:
         if not self.knowledge.count("experience") + self.knowledge.count("skill"):
             return None
-        subtasks = self._subtasks()
+        # A first search loads the embedder and Chroma, which can go on while the model thinks.
+        subtasks, _ = parallel_map(lambda job: job(), [self._subtasks, self._warm_up], 2)
         experiences, skill = self._retrieve(subtasks)
         tips, workflow = self._adapt(experiences, skill)
         lines = [f"- {first_words(one_line(tip), EXPERIENCE_WORDS)}" for tip in tips.values()]
@@ -80,6 +83,11 @@ class Recall:
             self._note("retrieved by the question alone", error)
             return []
         return [clip(subtask, 400) for subtask in subtasks if subtask][:3]
+
+    def _warm_up(self) -> list[str]:
+        with suppress(ExpseekError):  # The retrieval will meet it again, and say so.
+            self.knowledge.search(clip(self.question, _QUESTION_CHARS), "experience", 1)
+        return []
 
     def _retrieve(self, subtasks: list[str]) -> tuple[list[Entry], Entry | None]:
         question = clip(self.question, _QUESTION_CHARS)

@@ -5,7 +5,9 @@ from functools import cache
 from importlib.resources import files
 from string import Template
 
-_OUR_TAGS = "think|thought|tool_call|tool_response|answer|guidance|topics|lessons|history|page|reference"
+_OUR_TAGS = (
+    "think|thought|tool_call|tool_response|answer|guidance|topics|lessons|history|page|reference"
+)
 # Our own tags, and chat-template markers such as <|im_start|>, which servers read as tokens.
 _MARKUP = re.compile(rf"<(?=\s*/?\s*(?:{_OUR_TAGS})\b|[|｜]|(?:start|end)_of_turn>)", re.I)
 
