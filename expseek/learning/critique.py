@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
+from expseek.guidance.evidence import content_words
 from expseek.guidance.recall import EXPERIENCE_WORDS
 from expseek.knowledge import Experience, Skill
 from expseek.learning.cases import Case, alike, is_right, receipt
@@ -24,6 +25,7 @@ _MOST_OPERATIONS = 3
 _RUN_CHARS = 7000
 _SUMMARY_WORDS = 200
 _MOST_SUMMARIES = 8
+_RETOLD_SHARE = 0.6
 
 
 class _Summary(Shape):
@@ -129,6 +131,8 @@ def _critique(
         mends = target and lesson and is_ours(target) and resembles(study.knowledge, lesson, target)
         if lesson is None or not (mends or operation.op.lower() == "add"):
             study.count("operations rejected")
+        elif _retells(lesson, case):
+            study.count("rejected for retelling the task")
         elif lesson := study.screened(lesson.model_copy(update={"sources": case.sources}), case):
             if target:
                 kept = {"id": target.id, "sources": joined_sources(target, lesson)}
@@ -136,6 +140,12 @@ def _critique(
             else:
                 findings.added.append(lesson)
     return reply is not None
+
+
+def _retells(lesson: Experience, case: Case) -> bool:
+    """A tip that is mostly about this task's subject will not help with another."""
+    asked = content_words(case.question)
+    return len(asked & content_words(lesson.text)) >= max(3, _RETOLD_SHARE * len(asked))
 
 
 def _fragment(study: Study, case: Case, successes: list[str], findings: Findings) -> bool:

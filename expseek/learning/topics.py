@@ -149,7 +149,7 @@ def _names(reply: _Labels | None, count: int) -> dict[int, str]:
     return {
         label.number - 1: _short(label.topic)
         for label in labels
-        if 0 < label.number <= count and label.topic.strip(". ")
+        if 0 < label.number <= count and label.topic.strip(". ") and ";" not in label.topic
     }
 
 

@@ -1,10 +1,14 @@
 """ExpSeek's lessons: a verdict on each step of a failed run, and a triplet for each wrong one."""
 
-from pydantic import AliasChoices, Field
+from collections.abc import Mapping
+
+from pydantic import Field
 
 from expseek.evaluation.matching import contains
+from expseek.guidance.evidence import content_words
 from expseek.knowledge import Source, Triplet
 from expseek.learning.cases import Case, alike, receipt
+from expseek.learning.coached import Wording, explain
 from expseek.learning.lessons import Study
 from expseek.prompts import as_text
 from expseek.protocol.structured import Shape
@@ -16,16 +20,17 @@ from expseek.traces import Trace
 PART = "banks"
 _FAILED_CHARS = 7000
 _SUCCESS_CHARS = 3000
+_QUOTE_CHARS = 400
 _FIELD_WORDS = 60
 _TOPIC_WORDS = 8
 
 
-class _WrongStep(Shape):
+class _Numbered(Shape):
     step: int
-    behaviour: str = Field(validation_alias=AliasChoices("behaviour", "behavior"))
-    mistake: str
-    guidance: str
-    topic: str = ""
+
+
+class _WrongStep(Wording, _Numbered):
+    pass
 
 
 class _Verdicts(Shape):
@@ -48,23 +53,13 @@ def write_triplets(study: Study) -> list[Triplet]:
 
 def _compare(study: Study, case: Case, runs: list[Trace]) -> list[Triplet]:
     failed = runs[0]
-    reference = "No attempt succeeded."
-    if case.right:
-        success = digest("", case.right[0]["steps"], study.room(_SUCCESS_CHARS))
-        reference = f"An attempt that succeeded:\n<history>\n{success}\n</history>"
-    verdicts = study.ask(
-        _Verdicts,
-        "learn_triplets",
-        study.pictures(failed),
-        failed=digest(case.question, failed["steps"], study.room(_FAILED_CHARS)),
-        reference=reference,
-        gold=as_text(clip(" | ".join(case.gold), 1000)) or "not known; the one given is wrong",
-        finding="" if study.as_published else _finding(case, failed),
-    )
-    if verdicts is None:
+    wrong: Mapping[int, Wording] | None
+    if study.model.is_embedded and case.gold and not study.as_published:
+        wrong = explain(study, case, failed, had_read=_where_read(case, failed) is not None)
+    else:
+        wrong = _judge_steps(study, case, failed)
+    if wrong is None:
         return []
-    wrong = {each.step - 1: each for each in verdicts.wrong_steps}
-    wrong = {index: each for index, each in wrong.items() if 0 <= index < len(failed["steps"])}
     study.count(
         "failed runs compared" if case.right else "failed runs taught by the answer", len(runs)
     )
@@ -78,18 +73,42 @@ def _compare(study: Study, case: Case, runs: list[Trace]) -> list[Triplet]:
     return [kept for each in triplets if each and (kept := study.screened(each, case))]
 
 
-def _finding(case: Case, failed: Trace) -> str:
-    """Whether the answer was ever read tells a bad search from a bad reading."""
-    for step in failed["steps"]:
-        for passage in step["passages"]:
-            for sentence in sentences(passage["text"]):
-                if any(contains(sentence, answer) for answer in case.gold):
-                    quote = as_text(clip(sentence, 400))
-                    return f'The result of step {step["index"] + 1} held it: "{quote}"'
-    return "No result of the failed attempt held it word for word." if case.gold else ""
+def _judge_steps(study: Study, case: Case, failed: Trace) -> Mapping[int, Wording] | None:
+    reference, finding = "No attempt succeeded.", ""
+    if case.right:
+        success = digest("", case.right[0]["steps"], study.room(_SUCCESS_CHARS))
+        reference = f"An attempt that succeeded:\n<history>\n{success}\n</history>"
+    if case.gold and not study.as_published:
+        finding = "No result of the failed attempt held it word for word."
+        if read := _where_read(case, failed):
+            finding = f'The result of step {read[0] + 1} held it: "{as_text(read[1])}"'
+    verdicts = study.ask(
+        _Verdicts,
+        "learn_triplets",
+        study.pictures(failed),
+        failed=digest(case.question, failed["steps"], study.room(_FAILED_CHARS)),
+        reference=reference,
+        gold=as_text(clip(" | ".join(case.gold), 1000)) or "not known; the one given is wrong",
+        finding=finding,
+    )
+    steps = range(1, len(failed["steps"]) + 1)
+    return verdicts and {each.step - 1: each for each in verdicts.wrong_steps if each.step in steps}
 
 
-def _triplet(written: _WrongStep, index: int, runs: list[Trace]) -> Triplet | None:
+def _where_read(case: Case, failed: Trace) -> tuple[int, str] | None:
+    """The step and sentence that held the answer: it tells a bad reading from a bad search."""
+    holding = [
+        (step["index"], clip(sentence, _QUOTE_CHARS))
+        for step in failed["steps"]
+        for passage in step["passages"]
+        for sentence in sentences(passage["text"])
+        if any(contains(sentence, answer) for answer in case.gold)
+    ]
+    asked = content_words(case.question)
+    return max(holding, key=lambda found: len(asked & content_words(found[1])), default=None)
+
+
+def _triplet(written: Wording, index: int, runs: list[Trace]) -> Triplet | None:
     texts = written.model_dump(include={"behaviour", "mistake", "guidance"})
     texts = {name: first_words(one_line(text), _FIELD_WORDS) for name, text in texts.items()}
     if not all(text.strip(". …") for text in texts.values()):

@@ -123,6 +123,13 @@ def test_a_bad_operation_is_rejected_alone(scripted, cli):
     assert entries[TIP["action"]] == stored.id
 
 
+def test_a_tip_that_retells_its_task_is_rejected(scripted, cli):
+    retold = {"condition": "When was the lighthouse first lit?", "action": "It was lit long ago."}
+    scripted(pupil(), Teacher(critique=add(retold, TIP)))
+    learn(cli)
+    assert [entry["action"] for entry in own(cli, "experience")] == [TIP["action"]]
+
+
 def test_learning_leaves_alone_what_it_did_not_write(scripted, cli):
     kept = store(
         Experience(**NEAR_TIP, origin="user"),
