@@ -11,7 +11,7 @@ from expseek.knowledge import ENTRY_KINDS, Snapshot
 from expseek.learning.calibration import as_document, summary
 from expseek.learning.job import Result
 from expseek.learning.learner import Report
-from expseek.settings import STEP_KINDS
+from expseek.settings import STEP_KINDS, StepKind
 
 _RUN_COUNTS = ("right", "wrong", "unscored", "ungraded", "provisional")
 
@@ -29,7 +29,6 @@ def confirmed(result: Result) -> bool:
 
 def print_report(result: Result, stored: Snapshot, progress: JobProgress, as_json: bool) -> None:
     report = result.report
-    topics = {kind: len(stored.topics(kind)) for kind in STEP_KINDS}
     if as_json:
         print_json(
             {
@@ -43,7 +42,7 @@ def print_report(result: Result, stored: Snapshot, progress: JobProgress, as_jso
                 "proposal": result.proposal,
                 "revision": stored.revision,
                 "entries": {kind: stored.count(kind) for kind in ENTRY_KINDS},
-                "topics": topics,
+                "topics": {kind: len(stored.topics(kind)) for kind in STEP_KINDS},
                 "usage": progress.meter.paid,
             }
         )
@@ -65,12 +64,17 @@ def print_report(result: Result, stored: Snapshot, progress: JobProgress, as_jso
         click.echo(
             f"Not adopted: see `expseek kb show {result.proposal}`, then accept or reject it."
         )
-    banks = (
-        f"{stored.count(kind)} {kind} triplets in {topics[kind]} topics" for kind in STEP_KINDS
-    )
+    banks = (_bank(stored, kind) for kind in STEP_KINDS)
     others = f"{stored.count('experience')} experiences, {stored.count('skill')} skills"
     click.echo(f"Revision {stored.revision}: {', '.join(banks)}, {others}")
     click.echo(f"Cost: {progress.cost()}")
+
+
+def _bank(stored: Snapshot, kind: StepKind) -> str:
+    topics = stored.topics(kind)
+    if stored.triplets(kind, topics[0], 1)[0].origin == "starter":
+        return f"the starter {kind} bank"
+    return f"{stored.count(kind)} {kind} triplets in {len(topics)} topics"
 
 
 def _remarks(report: Report) -> list[str]:

@@ -77,6 +77,8 @@ class Recall:
 
     def _subtasks(self) -> list[str]:
         try:
+            if self._skips_subtasks:
+                return []
             prompt = render("recall_subtasks", question=self._question)
             subtasks = ask_for(_Subtasks, self.model, prompt, self.pictures).subtasks
         except ExpseekError as error:
@@ -92,6 +94,7 @@ class Recall:
     def _retrieve(self, subtasks: list[str]) -> tuple[list[Entry], Entry | None]:
         question = clip(self.question, _QUESTION_CHARS)
         try:
+            least = -1.0 if self._skips_subtasks else _LEAST_COSINE
             found = [
                 match
                 for query in subtasks or [question]
@@ -102,11 +105,9 @@ class Recall:
             self._note("nothing was retrieved", error)
             return [], None
         found.sort(key=lambda match: -match.score)
-        experiences = list(
-            {m.entry.id: m.entry for m in found if m.score >= _LEAST_COSINE}.values()
-        )
+        experiences = list({m.entry.id: m.entry for m in found if m.score >= least}.values())
         most = _A_SUBTASK if self.model.is_embedded and not self.in_stages else None
-        return experiences[:most], next((m.entry for m in skills if m.score >= _LEAST_COSINE), None)
+        return experiences[:most], next((m.entry for m in skills if m.score >= least), None)
 
     def _adapt(self, experiences: list[Entry], skill: Entry | None) -> tuple[dict[str, str], str]:
         """The rewritten experiences by id, and the adapted skill; as stored if that fails."""
@@ -144,6 +145,11 @@ class Recall:
             skill=as_text(workflow),
             words=self._skill_words,
         )
+
+    @property
+    def _skips_subtasks(self) -> bool:
+        """A tiny model answers the task instead. Its rewrite alone then says what applies."""
+        return self.model.is_tiny and not self.in_stages
 
     @property
     def _question(self) -> str:

@@ -131,7 +131,7 @@ def _critique(
         mends = target and lesson and is_ours(target) and resembles(study.knowledge, lesson, target)
         if lesson is None or not (mends or operation.op.lower() == "add"):
             study.count("operations rejected")
-        elif _retells(lesson, case):
+        elif _retells(lesson.text, case):
             study.count("rejected for retelling the task")
         elif lesson := study.screened(lesson.model_copy(update={"sources": case.sources}), case):
             if target:
@@ -142,10 +142,10 @@ def _critique(
     return reply is not None
 
 
-def _retells(lesson: Experience, case: Case) -> bool:
-    """A tip that is mostly about this task's subject will not help with another."""
+def _retells(text: str, case: Case) -> bool:
+    """A lesson that is mostly about this task's subject will not help with another."""
     asked = content_words(case.question)
-    return len(asked & content_words(lesson.text)) >= max(3, _RETOLD_SHARE * len(asked))
+    return len(asked & content_words(text)) >= max(3, _RETOLD_SHARE * len(asked))
 
 
 def _fragment(study: Study, case: Case, successes: list[str], findings: Findings) -> bool:
@@ -158,6 +158,8 @@ def _fragment(study: Study, case: Case, successes: list[str], findings: Findings
         **_task(case),
     )
     skill = as_skill(reply, Case(case.right, True).sources) if reply else None
-    if skill and (skill := study.screened(skill, case)):
+    if skill and _retells(f"{skill.name} {skill.description}", case):
+        study.count("rejected for retelling the task")
+    elif skill and (skill := study.screened(skill, case)):
         findings.fragments.append(skill)
     return reply is not None

@@ -54,7 +54,7 @@ def write_triplets(study: Study) -> list[Triplet]:
 def _compare(study: Study, case: Case, runs: list[Trace]) -> list[Triplet]:
     failed = runs[0]
     wrong: Mapping[int, Wording] | None
-    if study.model.is_embedded and case.gold and not study.as_published:
+    if study.model.is_tiny and case.gold and not study.as_published:
         wrong = explain(study, case, failed, had_read=_where_read(case, failed) is not None)
     else:
         wrong = _judge_steps(study, case, failed)

@@ -45,6 +45,7 @@ class Connection:
     """None for a caller's own model, which keeps its own retries and sampling settings."""
     grammar_field: tuple[str, ...] | None = None
     context_tokens: int | None = None
+    parameters: int | None = None
     model_option: str = "the chat model"
     address_prefix: str = "--"
     key: SecretStr | None = None

@@ -108,12 +108,14 @@ def _connection(
         disable_streaming=True,
     )
     card = {} if url == _OPENAI else _model_card(chat, name)
+    meta = card.get("meta") or {}
     return Connection(
         chat,
         speaks_openai=True,
         timeout=timeout,
         grammar_field=_GRAMMAR_FIELDS.get(str(card.get("owned_by"))),
-        context_tokens=card.get("max_model_len") or (card.get("meta") or {}).get("n_ctx"),
+        context_tokens=card.get("max_model_len") or meta.get("n_ctx"),
+        parameters=meta.get("n_params"),
         model_option=f"{prefix}model",
         address_prefix=address_prefix,
         key=key,

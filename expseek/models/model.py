@@ -16,6 +16,8 @@ from expseek.records import Usage
 from expseek.settings import LOCAL
 from expseek.text import storable
 
+_TINY_PARAMETERS = 3_000_000_000
+
 
 class Model:
     """Connects on first use, so that building a graph starts and downloads nothing."""
@@ -35,6 +37,11 @@ class Model:
         with self._lock:
             self._connection = self._connection or self._connect()
             return self._connection
+
+    @property
+    def is_tiny(self) -> bool:
+        """Too small to reflect on a run. Only llama.cpp says how large its model is."""
+        return (self.connection.parameters or _TINY_PARAMETERS) < _TINY_PARAMETERS
 
     def reply(self, request: Request) -> Reply:
         connection = self.connection

@@ -63,6 +63,22 @@ def test_a_question_that_is_never_right_teaches_from_its_answer(scripted, cli):
     assert "Every run was wrong" in outcome.out
 
 
+@pytest.mark.parametrize(
+    ("gold", "gave", "kind", "topic"),
+    [
+        ("1874", "a year", "answer", "Right kind of thing, wrong one"),
+        ("1874", "a fuel", "answer", "Wrong kind of answer"),
+        ("1066", "a year", "process", "Results without the wanted fact"),
+    ],
+)
+def test_code_finds_the_wrong_step_for_a_tiny_model(scripted, cli, gold, gave, kind, topic):
+    kinds = json.dumps({"wanted": "a year", "gave": gave})
+    scripted(pupil(lambda body: False), [kinds], card={"id": "guide", "meta": {"n_params": 1.7e9}})
+    cli("learn", write_tasks(answer=gold), "--limit", 1, *BANKS)
+    (entry,) = own(cli, kind)
+    assert (entry["topic"], "a year" in entry["guidance"]) == (topic, True)
+
+
 def test_all_right_says_so_and_stores_no_band(scripted, cli):
     scripted(pupil(lambda body: True), Teacher())
     outcome = cli("learn", write_tasks(), "--only", "banks")
