@@ -91,8 +91,10 @@ def _judge_steps(study: Study, case: Case, failed: Trace) -> Mapping[int, Wordin
         gold=as_text(clip(" | ".join(case.gold), 1000)) or "not known; the one given is wrong",
         finding=finding,
     )
+    if verdicts is None:
+        return None
     steps = range(1, len(failed["steps"]) + 1)
-    return verdicts and {each.step - 1: each for each in verdicts.wrong_steps if each.step in steps}
+    return {each.step - 1: each for each in verdicts.wrong_steps if each.step in steps}
 
 
 def _where_read(case: Case, failed: Trace) -> tuple[int, str] | None:
