@@ -89,7 +89,7 @@ class Guide:
         reply = self._ask(
             self.models.guide, request, replies.grammar(topics=len(topics), picks=picks)
         )
-        picked = self._picked(reply, list(topics), bare=False)
+        picked = self._picked(reply, list(topics), bare=False) or list(topics)[:picks]
         return self._guidance(reply, {name: topics[name] for name in picked})
 
     def _pick_topics(self) -> lessons.Topics:
