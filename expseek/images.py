@@ -172,7 +172,7 @@ def _renditions(data: bytes, name: str) -> dict[str, bytes]:
         if original is source and (is_photo or source.format == "PNG"):
             files = {"original.jpg" if is_photo else "original.png": data}
         else:
-            files = {"original.png": _encode(original, "PNG", compress_level=1)}
+            files = {"original.png": _encode(original, "PNG", compress_level=1, exif=_exif(source))}
         view = _on_white(_scaled(plain))
         if not is_photo and len(lossless := _encode(view, "PNG")) <= _LARGEST_PNG:
             return {**files, "view.png": lossless}
@@ -189,6 +189,16 @@ def _upright(image: "Image") -> "Image":
     return image
 
 
+def _exif(image: "Image") -> bytes:
+    """For a copy that is upright already."""
+    with suppress(*_DAMAGE):
+        if "exif" in image.info:
+            exif = image.getexif()
+            exif.pop(_ORIENTATION_TAG, None)
+            return exif.tobytes()
+    return b""
+
+
 def _plain(image: "Image") -> "Image":
     """With 8 bits to a channel, in mode L, RGB or RGBA."""
     if image.mode.startswith(("I", "F")):
@@ -203,10 +213,21 @@ def _eight_bit(image: "Image") -> "Image":
     import numpy as np
     from PIL.Image import fromarray
 
-    levels = np.nan_to_num(np.asarray(image, np.float32)).clip(min=0)
-    brightest = float(levels.max())
-    white = next((full for full in (1, 255, 65535) if brightest <= full), brightest)
-    return fromarray((levels * (255 / white)).round().astype(np.uint8))
+    levels = np.array(image, np.float64)
+    finite = np.isfinite(levels)
+    black, white = (
+        levels.min(where=finite, initial=np.inf),
+        levels.max(where=finite, initial=-np.inf),
+    )
+    scales = (1, 255, 65535) if image.mode.startswith("I;16") else (1, 255)
+    if black >= 0 and white <= scales[-1]:
+        black, white = 0, next(full for full in scales if white <= full)
+    elif black == white:
+        black, white = sorted((0, white))
+    levels -= black
+    levels *= 255 / (white - black)
+    np.nan_to_num(levels, copy=False, posinf=255, neginf=0)
+    return fromarray(levels.round(out=levels).astype(np.uint8))
 
 
 def _scaled(image: "Image") -> "Image":
@@ -225,7 +246,7 @@ def _on_white(image: "Image") -> "Image":
     return sheet
 
 
-def _encode(image: "Image", kind: str, **options: int) -> bytes:
+def _encode(image: "Image", kind: str, **options: int | bytes) -> bytes:
     buffer = BytesIO()
     image.save(buffer, kind, icc_profile=None, **options)
     return buffer.getvalue()

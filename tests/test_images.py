@@ -2,6 +2,7 @@ import struct
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
@@ -38,7 +39,7 @@ def test_an_image_is_stored_once(store, home, tmp_path):
 
 def test_a_photo_is_upright_for_code_and_small_and_anonymous_for_the_model(store):
     exif = Image.Exif()
-    exif[0x0112] = 6
+    exif[0x0112], exif[0x0110] = 6, "Camera"
     exif.get_ifd(0x8825)[1] = "N"
     photo = Image.new("RGB", (2000, 1500), "blue")
     photo.paste("red", (0, 0, 200, 200))
@@ -47,7 +48,8 @@ def test_a_photo_is_upright_for_code_and_small_and_anonymous_for_the_model(store
     assert (store.size(reference), view.size, view.format) == ((1500, 2000), (948, 1264), "JPEG")
     assert not {"exif", "comment"} & view.info.keys()
     with Image.open(store.original(reference)) as original:
-        assert not original.getexif()
+        kept = original.getexif()
+        assert (kept.get(0x0112), kept[0x0110], kept.get_ifd(0x8825)) == (None, "Camera", {1: "N"})
         for image in (original, view):
             assert image.getpixel((image.width - 9, 9)) == pytest.approx((255, 0, 0), abs=4)
 
@@ -83,6 +85,22 @@ def test_formats_and_modes(store, kind, mode, colour, seen):
     reference = store.add(encoded(Image.new(mode, (9, 7), colour), kind), "a")
     assert store.size(reference) == (9, 7)
     assert decoded(store.data_url(reference)).getpixel((4, 4)) == pytest.approx(seen, abs=3)
+
+
+@pytest.mark.parametrize(
+    ("levels", "seen"),
+    [
+        (np.int32([0, 100, 300]), [0, 85, 255]),
+        (np.int32([0, 100, 200]), [0, 100, 200]),
+        (np.int32([1, 2, 4]) + 10**9, [0, 85, 255]),
+        (np.int32([300, 300]), [255, 255]),
+        (np.float32([-60, -40, 0, np.nan, np.inf]), [0, 85, 255, 0, 255]),
+        (np.float32([np.nan]), [0]),
+    ],
+)
+def test_levels_beyond_eight_bits_are_stretched(store, levels, seen):
+    reference = store.add(encoded(Image.fromarray(levels[None]), "TIFF"), "a")
+    assert list(decoded(store.data_url(reference)).convert("L").tobytes()) == seen
 
 
 @pytest.mark.parametrize(
