@@ -43,7 +43,8 @@ def run_code(code: str, scope: RunScope, store: ImageStore, settings: Settings) 
     if (error_text := storable(outcome.error).strip()) and size(ending) < limit:
         ending.insert(0, clip(error_text, limit - size(ending)))
     output = "\n".join(filter(None, [outcome.printed.rstrip(), outcome.value]))
-    output = _both_ends(storable(output), limit - size(ending))
+    room = min(limit - size(ending), len(outcome.value) if outcome.omitted else limit)
+    output = _both_ends(storable(output), room, outcome.omitted)
     artifact = ImageArtifact(
         status="error" if outcome.error or outcome.stopped else "ok",
         passages=[Passage(source="run_python", text=output)] if output else [],
@@ -95,10 +96,10 @@ def _keep_images(
     return images, notes
 
 
-def _both_ends(text: str, limit: int) -> str:
+def _both_ends(text: str, limit: int, omitted: int) -> str:
     """A result is as often printed last as first."""
-    if len(text) <= limit:
+    if (length := len(text) + omitted) <= limit:
         return text
-    gap = f"\n… cut from {len(text):,} characters …\n"
+    gap = f"\n… cut from {length:,} characters …\n"
     half = (limit - len(gap)) // 2
     return text[:half] + gap + text[-half:] if half > 0 else ""

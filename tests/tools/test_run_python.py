@@ -25,6 +25,14 @@ def test_printed_text_values_and_errors(start_run):
     assert run.python(f"  padding = '{'a' * 200_000}'\n  x").content == "6"
 
 
+def test_a_long_value_is_cut_like_printed_text(start_run):
+    run = start_run()
+    value = run.python("print('first'); list(range(5000))").content
+    assert value == run.python("print('first'); print(list(range(5000)))").content
+    assert "28,896 characters" in value
+    assert value.endswith("4999]")
+
+
 def test_variables_and_files_belong_to_one_run(start_run):
     runs = [start_run() for _ in range(3)]
     with ThreadPoolExecutor(3) as pool:
@@ -83,5 +91,15 @@ def test_each_figure_comes_back_once(start_run):
         "plt.figure(); plt.plot([1, 1]); print('done')"
     )
     origins = [line.rpartition(" ")[2] for line in plotted.content.splitlines()]
-    assert (origins, len(plotted.images)) == (["done", "shown", "shown", "down.png"], 3)
+    assert (origins, len(plotted.images)) == (["done", "shown", "shown", "shown"], 3)
     assert run.python("1").images == []
+    for code, count in (
+        ("plt.plot([1, 2]); plt.savefig('a.png'); plt.title('More'); plt.draw(); plt.show()", 2),
+        ("import os; plt.plot([3, 1]); plt.savefig('b.png'); os.remove('b.png'); plt.show()", 1),
+        ("for n in range(3): plt.plot([n, 9]); plt.savefig('c.jpg', dpi=50); plt.show()", 3),
+        ("plt.plot([4, 1]); plt.savefig('d.png', bbox_inches='tight', transparent=True)", 1),
+        ("plt.plot([5, 1]); exit()", 1),
+        ("plt.plot([6, 1]); 1 / 0", 0),
+        ("1", 0),
+    ):
+        assert len(run.python(code).images) == count, code

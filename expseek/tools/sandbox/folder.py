@@ -41,7 +41,7 @@ class Folder:
         return len(sizes) - len(self._given), sum(sizes) - sum(self._given.values())
 
     def take_images(self, most: int) -> dict[str, bytes]:
-        """The image files written since the last look: those shown, then those saved."""
+        """The distinct image files written since the last look: those shown, then those saved."""
         listing = self._listing()
         new = [
             name
@@ -51,7 +51,10 @@ class Folder:
         ]
         self._seen = {name: _version(found) for name, found in listing.items()}
         new.sort(key=lambda name: (not is_shown(name), listing[name].st_mtime_ns, name))
-        images = {name: self._read(name) for name in new[:most]}
+        images: dict[str, bytes] = {}
+        for name in new:
+            if len(images) < most and (data := self._read(name)) not in images.values():
+                images[name] = data
         for name in filter(is_shown, listing):
             (self.path / name).unlink(missing_ok=True)
         return images

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from expseek.errors import ServiceError
 from expseek.tools.sandbox.folder import Folder
@@ -34,6 +34,7 @@ _PROBE_MEMORY_MB = 512
 class _Reply(BaseModel):
     value: str = ""
     error: str = ""
+    omitted: int = Field(default=0, ge=0, le=sys.maxsize)
 
 
 class _StoppedError(Exception):
@@ -47,6 +48,8 @@ class Outcome:
     printed: str
     value: str = ""
     error: str = ""
+    omitted: int = 0
+    """How many characters are left out of the middle of `value`."""
     stopped: str = ""
     images: dict[str, bytes] = field(default_factory=dict)
 
@@ -95,7 +98,7 @@ class Interpreter:
             return Outcome(self._take_printed(), stopped=str(stop))
         except OSError as error:
             return Outcome(self._take_printed(), stopped=f"the sandbox failed ({error.strerror})")
-        return Outcome(self._take_printed(), reply.value, reply.error, images=made)
+        return Outcome(self._take_printed(), reply.value, reply.error, reply.omitted, images=made)
 
     def kill(self) -> None:
         """Safe to call while another thread is in `run`."""

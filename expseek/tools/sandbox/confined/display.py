@@ -6,7 +6,15 @@ from typing import Any
 
 from PIL import Image
 
-__all__ = ["Image", "begin", "display", "next_file", "show", "show_open_figures"]
+__all__ = [
+    "Image",
+    "begin",
+    "display",
+    "drop_open_figures",
+    "next_file",
+    "show",
+    "show_open_figures",
+]
 
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
 _QUICKLY_COMPRESSED_PIXELS = 2_000_000
@@ -52,6 +60,11 @@ def show_open_figures() -> None:
 
         for number in pyplot.get_fignums():
             show_figure(pyplot.figure(number))
+
+
+def drop_open_figures() -> None:
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
 
 
 def _show_image(image: Image.Image, title: str | None = None) -> None:

@@ -35,26 +35,29 @@ def serve(parent: int, memory_bytes: int, file_bytes: int) -> None:
 
 def _answer(
     variables: dict[str, Any], cell: str, code: str, files: list[str], most_images: int, limit: int
-) -> dict[str, str]:
+) -> dict[str, str | int]:
     from . import display
 
     display.begin(most_images)
     for name, helper in (("display", display.display), ("exit", sys.exit), ("quit", sys.exit)):
         variables.setdefault(name, helper)
-    reply = {}
+    texts, omitted = {}, 0
     try:
         for path in map(Path, files):
             variables[path.stem] = display.Image.open(BytesIO(path.read_bytes()))
         value = _execute(code, cell, variables)
         if value is not None and not display.show(value):
-            reply["value"] = repr(value)[: limit + 1]
+            text = repr(value)
+            omitted = max(len(text) - limit, 0)
+            texts["value"] = text[: limit // 2] + text[limit // 2 + omitted :]
         display.show_open_figures()
     except BaseException as error:  # noqa: BLE001 (the code may raise anything)
-        if not isinstance(error, SystemExit) or error.code:
-            reply["error"] = _describe(error, limit)
+        texts["error"] = _describe(error, limit)
+        display.drop_open_figures()
     with suppress(OSError, ValueError, AttributeError):
         sys.stdout.flush()
-    return {key: text.encode(errors="replace").decode() for key, text in reply.items()}
+    reply = {key: text.encode(errors="replace").decode() for key, text in texts.items()}
+    return {**reply, "omitted": omitted}
 
 
 def _execute(code: str, cell: str, variables: dict[str, Any]) -> object:
@@ -64,9 +67,13 @@ def _execute(code: str, cell: str, variables: dict[str, Any]) -> object:
     last = module.body[-1] if module.body else None
     if isinstance(last, ast.Expr):
         module.body.pop()
-    exec(compile(module, cell, "exec"), variables)
-    if isinstance(last, ast.Expr):
-        return eval(compile(ast.Expression(last.value), cell, "eval"), variables)
+    try:
+        exec(compile(module, cell, "exec"), variables)
+        if isinstance(last, ast.Expr):
+            return eval(compile(ast.Expression(last.value), cell, "eval"), variables)
+    except SystemExit as ending:
+        if ending.code:
+            raise
     return None
 
 
