@@ -56,5 +56,7 @@ def open_traces(settings: Settings) -> "TraceStore":
 
 def _line(run: "RunSummary") -> str:
     grade = {True: "right", False: "wrong", None: "-"}[run.correct]
+    if run.graded_by == "agreement" and run.correct is not None:
+        grade += " (provisional)"
     ending = clip(one_line(run.answer), 40) or f"({run.status})"
     return f"{run.run_id}  {grade:<5}  {clip(one_line(run.question), 60)} -> {ending}"

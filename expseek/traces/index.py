@@ -44,6 +44,8 @@ class Outcome(NamedTuple):
     used: int = 0
     right: int = 0
     wrong: int = 0
+    provisional: int = 0
+    """How many of the right and wrong ones were graded only by agreement between rollouts."""
 
 
 class RunSummary(NamedTuple):
@@ -77,7 +79,8 @@ class Index:
 
     def outcomes(self, entry_ids: Collection[str]) -> dict[str, Outcome]:
         query = (
-            "SELECT entry_id, count(*), sum(correct IS 1), sum(correct IS 0) "
+            "SELECT entry_id, count(*), sum(correct IS 1), sum(correct IS 0), "
+            "sum(correct NOT NULL AND graded_by IS 'agreement') "
             "FROM uses JOIN runs USING (run_id) "
             "WHERE entry_id IN (SELECT value FROM json_each(?)) GROUP BY entry_id"
         )

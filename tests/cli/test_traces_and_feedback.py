@@ -86,9 +86,18 @@ def test_outcomes_are_counted_and_outlast_the_index(ask, cli, store, index):
         (store.folder / "index.sqlite").write_bytes(index)
     store.index("right")
     assert store.recent_entropies("agent", 20, "process", 10) == entropies != []
-    assert store.outcomes(["skill", "unused"]) == {"skill": (1, 1, 0), "unused": (0, 0, 0)}
+    assert store.outcomes(["skill", "unused"]) == {"skill": (1, 1, 0, 0), "unused": (0, 0, 0, 0)}
     shown = cli("kb", "show", lesson, "--json").json
-    assert shown["outcomes"] == {"used": 4, "right": 1, "wrong": 2}
+    assert shown["outcomes"] == {"used": 4, "right": 1, "wrong": 2, "provisional": 0}
+
+
+def test_a_provisional_grade_is_marked(ask, cli, store):
+    run = ask("--trigger", "always")
+    lesson = store.get(run)["steps"][0]["guidance"]["lessons"][0]
+    store.note(run, {"grade": {"correct": True, "by": "agreement", "gold": [], "reason": ""}})
+    assert f"{run}  right (provisional)  " in cli("traces", "list").out
+    assert "provisional grades: 1 of 1" in cli("kb", "show", lesson).out
+    assert cli("kb", "show", lesson, "--json").json["outcomes"]["provisional"] == 1
 
 
 def test_runs_are_listed_and_deleted(ask, cli, store):

@@ -63,6 +63,6 @@ def test_the_trace(home):
     assert "".join(answer["tokens"]) == answer["text"]
     assert (trace["answer"], trace["grade"]["gold"]) == ("1874", ["1874"])
     assert store.outcomes(["triplet", "experience"]) == {
-        "triplet": (1, 1, 0),
-        "experience": (1, 1, 0),
+        "triplet": (1, 1, 0, 0),
+        "experience": (1, 1, 0, 0),
     }

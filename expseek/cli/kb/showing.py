@@ -53,10 +53,11 @@ def show(id: str, settings: Settings, as_json: bool) -> None:
         )
         if difference.action == "changed":
             lines += [f"  {text}" for text in difference.lines() if not text.startswith(" ")]
-    used, right, wrong = outcome
-    lines.append(
-        f"Runs that used it: {used} ({right} right, {wrong} wrong, {used - right - wrong} ungraded)"
-    )
+    used, right, wrong, provisional = outcome
+    grades = f"{right} right, {wrong} wrong, {used - right - wrong} ungraded"
+    if provisional:
+        grades += f"; provisional grades: {provisional} of {right + wrong}"
+    lines.append(f"Runs that used it: {used} ({grades})")
     click.echo(heading(record, *["removed"] * removed))
     click.echo(printable("\n".join(lines)))
 
