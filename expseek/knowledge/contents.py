@@ -83,6 +83,10 @@ class Contents:
     def all_stored(self) -> list[Record]:
         return [*(e for e in self.entries() if e.origin != "starter"), *self.calibrations()]
 
+    def ever_stored(self) -> list[Record]:
+        """Every version that any revision of the journal has held, oldest first."""
+        return [version.record for version in self._journal.versions(self._journal.ids())]
+
     def missing_from(self, other: "Contents") -> list[Entry]:
         """The entries that `other` does not have, or has in another version."""
         if other.revision == self.revision:

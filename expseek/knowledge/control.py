@@ -22,12 +22,18 @@ def add(knowledge: KnowledgeBase, kind: str, fields: Mapping[str, object]) -> tu
 
 
 def edit(knowledge: KnowledgeBase, entry: Entry, fields: Mapping[str, object]) -> tuple[Entry, int]:
-    """The entry keeps its id, pin and sources. If its wording changes, it becomes the user's."""
+    """Writes the fields that differ from `entry` onto its latest version, now the user's."""
     content = _written(entry.kind, {**entry.content, **fields}).content
-    if content != entry.content:
-        entry = entry.model_copy(update={**content, "origin": "user"})
-        return entry, knowledge.commit(f"Edit {entry.id}", [entry])
-    return entry, knowledge.snapshot().revision
+    changed = dict(content.items() - entry.content.items())
+    if not changed:
+        return entry, knowledge.snapshot().revision
+    update = {**changed, "origin": "user"}
+    with knowledge.writing([entry.model_copy(update=update)]) as transaction:
+        latest = transaction.with_ids(transaction.latest().number, [entry.id])
+        if not latest or latest[0].kind != entry.kind:
+            raise InputError(f"{entry.id} was removed meanwhile: add it again with kb add")
+        entry = latest[0].model_copy(update=update)
+        return entry, transaction.revise(f"Edit {entry.id}", {entry.id: entry})
 
 
 def pin(knowledge: KnowledgeBase, ids: Collection[str], *, pinned: bool) -> int:

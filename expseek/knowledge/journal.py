@@ -119,7 +119,7 @@ class Journal:
     def versions(self, ids: Iterable[str]) -> list[Version]:
         """Every version that these ids have had, oldest first."""
         query = (
-            f"SELECT added, removed, kind, record FROM versions WHERE id {_AMONG} ORDER BY added"
+            f"SELECT added, removed, kind, record FROM versions WHERE id {_AMONG} ORDER BY position"
         )
         rows = self.database.read(query, ids=json.dumps(list(ids)))
         return [Version(added, removed, self._record(*rest)) for added, removed, *rest in rows]

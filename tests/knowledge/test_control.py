@@ -4,10 +4,11 @@ import re
 import sys
 from pathlib import Path
 
+import click
 import pytest
 
 from expseek.knowledge import Change, Experience, Source
-from tests.knowledge.support import BAND, learned
+from tests.knowledge.support import BAND, learned, skill
 
 pytestmark = pytest.mark.usefixtures("endpoint")
 TRIPLET = ("--topic", "Dates", "--behaviour", "Read.", "--mistake", "Misread.")
@@ -35,14 +36,14 @@ def texts(kb, kind="experience"):
 def test_each_kind_can_be_added(kb, cli):
     kb("add", "Check the year.")
     kb("add", "--condition", "When two differ", "--action", "Take the later.")
-    skill = kb("add", "# Steps", "--name", "Dates", "--description", "For dates", "--version", "2")
+    made = kb("add", "# Steps", "--name", "Dates", "--description", "For dates", "--version", "2")
     added = cli("kb", "add", "--kind", "answer", *TRIPLET, "--guidance", "Look again.")
     assert "takes the place of the starter entries" in added.err
     assert texts(kb) == ["Check the year.", "When two differ\nTake the later."]
     assert texts(kb, "answer") == [
         "Dates\nBehaviour: Read.\nMistake: Misread.\nGuidance: Look again."
     ]
-    assert (skill["body"], skill["version"], skill["origin"]) == ("# Steps", "2", "user")
+    assert (made["body"], made["version"], made["origin"]) == ("# Steps", "2", "user")
 
 
 def test_adding_the_old_wording_keeps_the_edited_entry(kb):
@@ -72,6 +73,44 @@ def test_an_entry_is_edited_in_the_editor(kb, hosted, editor):
     editor("Guess.", "Note: 日期 #1")
     assert kb("edit", "one")["origin"] == "user"
     assert texts(kb) == ["Note: 日期 #1"]
+
+
+@pytest.mark.parametrize(
+    ("body", "opened"),
+    [
+        ("# T 😀\n\none  \n \n\tcode", "|\n  # T 😀\n\n  one  \n   \n  \tcode\n"),
+        ("a\x1bb", '"a\\eb"\n'),
+    ],
+)
+def test_a_body_opens_as_it_reads_and_comes_back_whole(kb, hosted, editor, body, opened):
+    hosted.commit("Add", [skill("dates", body=body, id="one")])
+    editor(f"{opened}version: |\n  1", f"{opened}version: 2")
+    edited = kb("edit", "one")
+    assert (edited["body"], edited["version"]) == (body, "2")
+
+
+def test_deleting_the_condition_clears_it(kb, editor):
+    id = kb("add", "Check.", "--condition", "Always")["id"]
+    editor("condition: |\n  Always\n", "")
+    assert kb("edit", id)["text"] == "Check."
+
+
+@pytest.mark.parametrize(
+    "meanwhile", [[learned("Guess.", id="one", condition="If", pinned=True)], []]
+)
+def test_an_edit_keeps_what_happened_while_the_editor_was_open(
+    cli, hosted, monkeypatch, tmp_path, meanwhile
+):
+    def edit(filename):
+        hosted.commit("Meanwhile", meanwhile, remove=["one"])
+        Path(filename).write_text("action: Check.")
+
+    hosted.commit("Learn", [learned("Guess.", id="one")])
+    monkeypatch.setattr(click, "edit", edit)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    assert ("was removed" in cli("kb", "edit", "one").err) == (not meanwhile)
+    edited = [e.model_copy(update={"action": "Check.", "origin": "user"}) for e in meanwhile]
+    assert hosted.snapshot().all_stored() == edited
 
 
 def test_a_broken_edit_is_kept_and_changes_nothing(kb, cli, editor):

@@ -4,15 +4,17 @@ from pathlib import Path
 import pytest
 
 from expseek.errors import InputError
-from expseek.knowledge import Triplet, import_file
+from expseek.knowledge import ImportSummary, Triplet, import_file
+from tests.knowledge import support
 
+BAND = support.BAND.model_dump()
 SAMPLE = Path(__file__).with_name("bank.json")
 TEXT = SAMPLE.read_text("utf-8")
 
 
 def test_the_authors_banks_import_whole(hosted, shared_data):
     file = shared_data / "banks" / "EXP-KB.json"
-    assert import_file(hosted, file) == (1, 64, 0)
+    assert import_file(hosted, file) == ImportSummary(1, 64, 0)
     snapshot, banks = hosted.snapshot(), json.loads(file.read_bytes())
     for kind, name in (("process", "process_exp"), ("answer", "final_exp")):
         expected = [
@@ -30,7 +32,7 @@ def test_the_authors_banks_import_whole(hosted, shared_data):
 def test_a_file_imports_however_it_was_saved(hosted, tmp_path, encoding):
     file = tmp_path / "bank.json"
     file.write_text(TEXT, encoding, newline="\r\n")
-    assert import_file(hosted, file) == (1, 4, 0)
+    assert import_file(hosted, file) == ImportSummary(1, 4, 0)
     assert hosted.snapshot().triplets("process", "语言不符", 9) == [
         Triplet(
             kind="process",
@@ -43,12 +45,17 @@ def test_a_file_imports_however_it_was_saved(hosted, tmp_path, encoding):
     ]
 
 
+def test_a_file_with_banks_and_experiences_imports_whole(hosted):
+    Path("both.json").write_text(json.dumps(json.loads(TEXT) | {"experiences": {"E0": "a"}}))
+    assert import_file(hosted, "both.json").added == 5
+
+
 def test_importing_again_changes_nothing_not_even_an_edit(hosted):
     import_file(hosted, SAMPLE)
-    assert import_file(hosted, SAMPLE) == (1, 0, 4)
+    assert import_file(hosted, SAMPLE) == ImportSummary(1, 0, 4)
     edited = hosted.snapshot().entries("answer")[0].model_copy(update={"guidance": "Convert."})
     hosted.commit("Edit", [edited])
-    assert import_file(hosted, SAMPLE) == (2, 0, 4)
+    assert import_file(hosted, SAMPLE) == ImportSummary(2, unchanged=3, kept=1)
     assert hosted.snapshot().entries("answer") == [edited]
 
 
@@ -59,6 +66,10 @@ def test_importing_again_changes_nothing_not_even_an_edit(hosted):
         (TEXT[:-9], "not valid JSON.*line 1[67]"),
         ("[" * 100_000, "not valid JSON"),
         (TEXT.encode("gb18030"), "save it as UTF-8"),
+        (json.dumps([BAND, BAND | {"upper": 0.9}]), "entry 2: entry 1 is a band for the same"),
+        (json.dumps([BAND | {"lower": None}]), "entry 1: a usable band needs"),
+        (json.dumps([BAND | {"model": "\ud800"}]), "entry 1: .*surrogate"),
+        (json.dumps([BAND | {"report": {"note": "\ud800"}}]), "entry 1: .*surrogate"),
         ("[]", "process_exp and final_exp"),
         ('{"final_exp": []}', "final_exp: expected an object"),
         ('{"final_exp": {"Unit": "text"}}', "topic 'Unit': expected"),

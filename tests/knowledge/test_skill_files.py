@@ -10,7 +10,8 @@ from tests.knowledge.support import skill
 
 pytestmark = pytest.mark.usefixtures("endpoint")
 SKILL = (
-    "---\nname: Dates\ndescription: >\n  For\n  dates\nversion: 1.10\n---\n\n# One\n\n---\n\nTwo\n"
+    "---\nname: Dates\ndescription: >\n  For\n  dates\nversion: 1.10 # new\n---\n"
+    "\n# One\n\n---\n\nTwo\n"
 )
 
 
@@ -72,6 +73,7 @@ def test_experiences_of_two_libraries_with_the_same_ids_are_all_kept(kb):
     ("name", "content", "message"),
     [
         ("SKILL.md", SKILL.replace(">\n  For\n ", "Use when: many"), "line 3: not valid YAML"),
+        ("SKILL.md", SKILL.replace(">\n  For\n ", "For #12"), "line 3: YAML would cut 'desc"),
         ("SKILL.md", "# Only Markdown", "line 1: expected a name and a description"),
         ("SKILL.md", SKILL.replace("description", "about"), "'description' must be there"),
         ("SKILL.md", SKILL.replace("version", "name"), "'name' appears twice"),

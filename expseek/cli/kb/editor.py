@@ -1,5 +1,6 @@
 """Opens an entry in the user's editor."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,18 +12,24 @@ import yaml
 from expseek.knowledge import Entry
 from expseek.knowledge.formats.files import naming, parse_fields, read_text
 
+_NEEDS_ESCAPE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")
+
 
 @contextmanager
 def edited_fields(entry: Entry) -> Iterator[dict[str, str]]:
     """If the block fails, the file stays and the error names it, so that no typing is lost."""
-    # In a YAML block, a colon or a # that the user types is only text.
-    text = "".join(
-        f"{name}: {yaml.safe_dump(entry.content[name], default_style='|', allow_unicode=True)}"
-        for name in entry.content_fields()
-    )
+    names = entry.content_fields()
+    text = "".join(f"{name}: {_block(entry.content[name])}" for name in names)
     with NamedTemporaryFile(prefix="expseek-", suffix=".yaml", delete=False) as file:
         file.write(text.encode())
     click.edit(filename=file.name)
     with naming(f"your edit, kept in {file.name}"):
-        yield parse_fields(read_text(Path(file.name)))
+        yield dict.fromkeys(names, "") | parse_fields(read_text(Path(file.name)), names)
     Path(file.name).unlink()
+
+
+def _block(value: str) -> str:
+    """In a YAML block, a colon or a # is only text. PyYAML writes none for a tab or an emoji."""
+    if _NEEDS_ESCAPE.search(value):
+        return yaml.safe_dump(value, default_style='"', allow_unicode=True)
+    return "|\n" + "".join(f"  {line}\n" if line else "\n" for line in value.split("\n"))

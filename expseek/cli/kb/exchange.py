@@ -12,7 +12,7 @@ from expseek.settings import Settings
 @click.argument("path", type=click.Path(exists=True, path_type=Path))
 @store_settings
 def import_entries(path: Path, settings: Settings, as_json: bool) -> None:
-    """Add what is new in PATH.
+    """Add what is new in PATH, and take in its corrections.
 
     PATH is a pack from kb export, a SKILL.md, a skill's folder or a folder of those, XSkill's
     experiences.json or its folder, or banks in the ExpSeek authors' format.
@@ -20,14 +20,22 @@ def import_entries(path: Path, settings: Settings, as_json: bool) -> None:
     from expseek.knowledge import import_file
 
     done = import_file(open_knowledge(settings), path)
-    text = f"{done.added} added, {done.unchanged} already there; revision {done.revision}"
-    report(done._asdict(), text, as_json)
+    counts = [f"{done.added} added", f"{done.unchanged} already there"]
+    for count, fate in (
+        (done.updated, "updated"),
+        (done.kept, "skipped (kept your later wording)"),
+        (done.beside, "added beside your entry with the same id (kept both)"),
+    ):
+        if count:
+            counts.append(f"{count} {fate}")
+    report(done._asdict(), f"{', '.join(counts)}; revision {done.revision}", as_json)
 
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
+@click.option("--force", is_flag=True, help="Replace a pack even if entries in it would be lost.")
 @store_settings
-def export(folder: Path, settings: Settings, as_json: bool) -> None:
+def export(folder: Path, force: bool, settings: Settings, as_json: bool) -> None:
     """Write the banks, experiences, skills and bands to DIR, as JSON and Markdown.
 
     DIR/skills holds Agent Skills folders. An earlier export in DIR is replaced.
@@ -35,7 +43,7 @@ def export(folder: Path, settings: Settings, as_json: bool) -> None:
     from expseek.knowledge import export_pack
 
     snapshot = open_knowledge(settings).snapshot()
-    counts = export_pack(snapshot, folder)
+    counts = export_pack(snapshot, folder, force=force)
     held = ", ".join(f"{count} {kind}" for kind, count in counts.items()) or "empty"
     document = {"path": str(folder.resolve()), "revision": snapshot.revision, "counts": counts}
     report(document, f"Exported revision {snapshot.revision} ({held}) to {folder}", as_json)

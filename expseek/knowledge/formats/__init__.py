@@ -18,6 +18,11 @@ def read_records(path: Path) -> list[Record]:
 def _folder(folder: Path) -> list[Record]:
     if (folder / packs.MANIFEST).exists():
         return packs.read_pack(folder)
+    if packs.has_lost_manifest(folder):
+        raise InputError(
+            f"{folder} looks like a pack, but has no {packs.MANIFEST}: restore that, or import "
+            "its files one by one"
+        )
     files = [*folder.glob(xskill.FILE), *skills.find_skills(folder)]
     if not files:
         raise InputError(
@@ -35,7 +40,8 @@ def _file(file: Path) -> list[Record]:
         if isinstance(document, list) and document:
             return packs.listed_records(document)
         if xskill.holds_experiences(document):
-            return list(xskill.experiences(document))
+            triplets = banks.triplets(document) if banks.holds_banks(document) else ()
+            return [*xskill.experiences(document), *triplets]
         if not packs.is_manifest(document):
             return list(banks.triplets(document))
     return packs.read_pack(file.parent)

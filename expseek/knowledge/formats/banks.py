@@ -21,9 +21,13 @@ class _Lesson(BaseModel):
     guidance: Text
 
 
+def holds_banks(document: Any) -> bool:
+    return isinstance(document, dict) and bool(document.keys() & _BANKS)
+
+
 def triplets(document: Any) -> Iterator[Triplet]:
     expected = f"expected a JSON object with the banks {' and '.join(_BANKS)}"
-    if not isinstance(document, dict) or not document.keys() & _BANKS:
+    if not holds_banks(document):
         raise InputError(f"{expected}, or with experiences")
     for name, bank in document.items():
         if name in _BANKS:

@@ -1,7 +1,8 @@
 """Reads the user's files, with errors that say where the fault is."""
 
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from expseek.errors import InputError
 from expseek.text import clip
 
 MOST_MEGABYTES = 50
+_COMMENT = re.compile(r"[ \t]*\n?[ \t]+#")
 
 
 @contextmanager
@@ -53,8 +55,11 @@ def read_json(file: Path) -> Any:
         raise InputError(f"not valid JSON ({error})") from None
 
 
-def parse_fields(text: str, first_line: int = 1) -> dict[str, Any]:
-    """A YAML mapping whose values stay text, so that version 1.10 does not become 1.1."""
+def parse_fields(text: str, prose: Container[str], first_line: int = 1) -> dict[str, Any]:
+    """A YAML mapping whose values stay text, so that version 1.10 does not become 1.1.
+
+    A comment after one of the `prose` fields is refused: it was likely meant as text.
+    """
     try:
         fields = yaml.load(text, _TextLoader)
     except yaml.MarkedYAMLError as error:
@@ -67,6 +72,15 @@ def parse_fields(text: str, first_line: int = 1) -> dict[str, Any]:
         raise InputError(f"not valid YAML ({error})") from None
     if not isinstance(fields, dict):
         raise InputError(f"line {first_line}: expected lines of the form 'field: value'")
+    root = yaml.compose(text, _TextLoader)
+    assert root
+    for key, value in root.value:
+        is_plain = isinstance(value, yaml.ScalarNode) and not value.style
+        if key.value in prose and is_plain and _COMMENT.match(text, value.end_mark.index):
+            raise InputError(
+                f"line {first_line + value.end_mark.line}: YAML would cut {key.value!r} at ' #': "
+                "put the value in quotes"
+            )
     return fields
 
 

@@ -1,7 +1,7 @@
 """A pack: a whole revision as a folder of JSON and Markdown."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,7 +10,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from expseek.errors import InputError
-from expseek.knowledge.formats import skills
+from expseek.knowledge.formats import skills, xskill
 from expseek.knowledge.formats.files import naming, read_json
 from expseek.knowledge.records import (
     ENTRY_TYPES,
@@ -23,6 +23,7 @@ from expseek.knowledge.records import (
     Text,
     Triplet,
 )
+from expseek.text import storable
 
 FORMAT = "expseek-pack"
 VERSION = 1
@@ -54,16 +55,20 @@ def is_manifest(document: Any) -> bool:
     return isinstance(document, dict) and document.get("format") == FORMAT
 
 
+def has_lost_manifest(folder: Path) -> bool:
+    """XSkill's folders have an experiences.json too, but neither of the other lists."""
+    return any((folder / name).exists() for name in _LISTS.keys() - {xskill.FILE})
+
+
 def read_pack(folder: Path) -> list[Record]:
     """With the skills of any folders that were added to `skills`."""
     manifest = _read_manifest(folder)
-    records: list[Record] = []
-    for name in _LISTS:
-        with naming(folder / name):
-            records += listed_records(read_json(folder / name))
+    records = [record for name in _LISTS for record in _read_file(folder, name)]
     added = skills.find_skills(folder / "skills")
     for packed in manifest.skills:
         file = folder / _skill_file(packed.folder)
+        if not file.exists():
+            raise InputError(f"{file} is missing: restore it, or take its skill out of {MANIFEST}")
         added = [other for other in added if other != file]
         provenance = {name: value for name, value in packed if name != "folder"}
         records.append(skills.read_skill(file).model_copy(update=provenance))
@@ -74,10 +79,30 @@ def listed_records(document: Any) -> list[Record]:
     if not isinstance(document, list):
         raise InputError("expected a list of entries")
     records = []
+    bands: dict[str, int] = {}
     for number, item in enumerate(document, 1):
         with naming(f"entry {number}"):
-            records.append(_record(item))
+            records.append(record := _record(item))
+            if isinstance(record, Calibration) and bands.setdefault(record.id, number) != number:
+                raise InputError(
+                    f"entry {bands[record.id]} is a band for the same model and step: keep one"
+                )
     return records
+
+
+def check_replaceable(folder: Path, known: Container[str]) -> None:
+    """Refuses if an export would overwrite a wording whose content id is not `known`."""
+    for name in sorted(_own_files(folder) - {MANIFEST}):
+        try:
+            records = _read_file(folder, name) if (folder / name).exists() else []
+        except InputError as error:
+            raise InputError(f"{error}; mend it, or overwrite it with --force") from None
+        if lost := sum(record.content_id not in known for record in records):
+            raise InputError(
+                f"{folder / name} holds what this knowledge base never has ({lost} of "
+                f"{len(records)} entries): check --home, import the pack first, or overwrite it "
+                "with --force"
+            )
 
 
 def write_pack(records: Iterable[Record], folder: Path) -> None:
@@ -102,12 +127,28 @@ def write_pack(records: Iterable[Record], folder: Path) -> None:
             (folder / name).parent.rmdir()
 
 
+def _read_file(folder: Path, name: str) -> list[Record]:
+    if name not in _LISTS:
+        return [skills.read_skill(folder / name)]
+    with naming(folder / name):
+        return listed_records(read_json(folder / name))
+
+
+def _band(item: dict[str, Any]) -> Calibration:
+    if storable(text := json.dumps(item, ensure_ascii=False)) != text:
+        raise InputError("the band holds half of a surrogate pair, which is not text")
+    band = Calibration.model_validate(item)
+    if band.lower is None or band.upper is None:
+        if band.usable:
+            raise InputError("a usable band needs a 'lower' and an 'upper'")
+    elif band.lower > band.upper:
+        raise InputError("the band is reversed: 'lower' is above 'upper'")
+    return band
+
+
 def _record(item: Any) -> Record:
     if isinstance(item, dict) and "signal" in item:
-        band = Calibration.model_validate(item)
-        if band.lower is not None and band.upper is not None and band.lower > band.upper:
-            raise InputError("the band is reversed: 'lower' is above 'upper'")
-        return band
+        return _band(item)
     if not isinstance(item, dict) or str(item.get("kind")) not in ENTRY_TYPES:
         raise InputError(f"expected an object whose 'kind' is one of {', '.join(ENTRY_TYPES)}")
     if item.get("origin") == "starter":

@@ -35,14 +35,17 @@ def read_skill(file: Path) -> Skill:
         parts = _PARTS.match(text)
         if not parts:
             raise InputError("line 1: expected a name and a description between two lines of ---")
-        fields = parse_fields(parts[1], first_line=text.count("\n", 0, parts.start(1)) + 1)
+        first_line = text.count("\n", 0, parts.start(1)) + 1
+        fields = parse_fields(parts[1], ("name", "description"), first_line)
         metadata = fields.get("metadata") or {}
         if not isinstance(metadata, dict):
             raise InputError("'metadata' must hold indented lines of the form 'field: value'")
         description, whole = fields.get("description"), str(metadata.get(_FULL_DESCRIPTION))
+        name, full_name = fields.get("name"), metadata.get(_FULL_NAME)
+        is_as_exported = full_name and re.fullmatch(rf"{_slug(str(full_name))}(-\d+)?", str(name))
         return Skill.model_validate(
             {
-                "name": metadata.get(_FULL_NAME) or fields.get("name"),
+                "name": full_name if is_as_exported else name,
                 "description": whole if _shortened(whole) == description else description,
                 "body": parts[2],
                 "version": metadata.get("version") or fields.get("version") or "1",

@@ -1,0 +1,64 @@
+"""Decides what becomes of each imported record, given what the journal holds and has held."""
+
+from collections import Counter, defaultdict
+from typing import Literal
+
+from expseek.knowledge.contents import Contents
+from expseek.knowledge.journal import Journal, Version
+from expseek.knowledge.records import Calibration, Record, digest, stored_kind
+
+IMPORT_MESSAGE = "Import "
+Fate = Literal["added", "unchanged", "updated", "kept", "beside"]
+
+
+def merge(records: list[Record], journal: Journal) -> tuple[dict[str, Record], Counter[Fate]]:
+    """The records to write, by id, and how many met each fate."""
+    present = {r.id: r for r in Contents(journal, journal.latest()).all_stored()}
+    held = {record.content_id: id for id, record in present.items()}
+    # Our entries that stand for imported ones, and so must not be replaced by others.
+    matched = {
+        r.id if r.id in present and present[r.id].content_id == r.content_id else held[r.content_id]
+        for r in records
+        if r.content_id in held
+    }
+    histories: dict[str, list[Version]] = defaultdict(list)
+    for version in journal.versions(present.keys() & {record.id for record in records}):
+        histories[version.record.id].append(version)
+    log = journal.log({version.added for history in histories.values() for version in history})
+    imports = {line.revision for line in log if line.message.startswith(IMPORT_MESSAGE)}
+    new: dict[str, Record] = {}
+    fates: Counter[Fate] = Counter()
+    seen: set[tuple[str, str]] = set()
+    for record in records:
+        key, ours = (record.id, record.content_id), present.get(record.id)
+        fate: Fate = _against(record, histories[record.id], imports) if ours else "added"
+        if key in seen or record.content_id in held:
+            fate = "unchanged"
+        elif fate != "kept" and (record.id in new or record.id in matched):
+            fate = "beside"  # The import has two entries for one place.
+        seen.add(key)
+        if fate == "beside":
+            # The new id is the same at every import, so if it is taken, that copy was reworded.
+            record = record.model_copy(update={"id": digest(*key)})
+            fate = "kept" if record.id in present else fate
+        elif fate == "updated" and getattr(ours, "origin", None) == "user":
+            record = record.model_copy(update={"origin": "user"})
+        if fate not in ("unchanged", "kept"):
+            new[record.id] = record
+        fates[fate] += 1
+    return new, fates
+
+
+def _against(theirs: Record, history: list[Version], imports: set[int]) -> Fate:
+    """For another wording of the record whose versions these are."""
+    ours = history[-1].record
+    # An id that was made from content names the first wording, even if that was never here.
+    wordings = [ours.id, *(version.record.content_id for version in history)]
+    if theirs.content_id in wordings[: wordings.index(ours.content_id)]:
+        return "kept"
+    if stored_kind(theirs) != stored_kind(ours):
+        return "beside"
+    if isinstance(ours, Calibration) or (theirs.content_id in wordings and not ours.pinned):
+        return "updated"
+    untouched = [history[0].record, *(v.record for v in history if v.added in imports)]
+    return "updated" if ours in untouched else "beside"
