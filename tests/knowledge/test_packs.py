@@ -125,19 +125,19 @@ def test_an_edit_or_a_pin_moves_nothing_in_a_pack(pack, kb):
 
 
 @pytest.mark.parametrize(
-    ("home", "name", "old", "new"),
+    ("where", "name", "old", "new"),
     [
         (["--home", "empty"], "banks.json", "", ""),
         ([], "skills/read-dates/SKILL.md", "# Steps", "# Mine"),
         ([], "experiences.json", '"Check."', "Broken"),
     ],
 )
-def test_only_force_overwrites_what_the_store_never_held(pack, cli, home, name, old, new):
+def test_only_force_overwrites_what_the_store_never_held(pack, cli, where, name, old, new):
     replace(pack / name, old, new)
     before = files(pack)
-    refused = cli("kb", "export", pack, *home)
+    refused = cli("kb", "export", pack, *where)
     assert (refused.code, "--force" in refused.err, files(pack)) == (2, True, before)
-    assert cli("kb", "export", pack, "--force", *home).code == 0
+    assert cli("kb", "export", pack, "--force", *where).code == 0
     assert files(pack) != before
 
 
