@@ -131,4 +131,11 @@ def test_an_import_that_does_not_fit_changes_nothing(hosted, kb):
     said = run(FULL_DISK.format(arguments=["kb", "import", "large.json"]))
     assert ("free space" in said, said[-1]) == (True, "1")
     assert hosted.snapshot().entries("experience") == lessons(2)
-    assert kb("import", "large.json") == {"revision": 2, "added": 2, "unchanged": 0}
+    assert kb("import", "large.json") == {
+        "revision": 2,
+        "added": 2,
+        "unchanged": 0,
+        "updated": 0,
+        "kept": 0,
+        "beside": 0,
+    }

@@ -187,17 +187,19 @@ def test_a_long_skill_is_compressed_and_its_version_rises(scripted, cli):
 
 
 def test_a_batch_is_at_most_14_calls_deep_and_embeds_each_text_once(scripted, serve, cli):
-    """Each call is one deeper than the deepest that had ended when it began."""
-    ended, embedded, lock = [0], [], threading.Lock()
+    """Calls are held until no more arrive, then answered together. Each such wave is one deep."""
+    waves, embedded, lock = [{}], [], threading.Lock()
 
     def timed(reply):
         def respond(body):
             with lock:
-                depth = max(ended) + 1
-                begun.append(time.monotonic())
-            while time.monotonic() - begun[-1] < 0.7:  # Lets all the calls of a wave begin.
+                wave = waves[-1]
+                wave["last"] = time.monotonic()
+            while waves[-1] is wave:
                 time.sleep(0.05)
-            ended.append(depth)
+                with lock:
+                    if waves[-1] is wave and time.monotonic() - wave["last"] > 1:
+                        waves.append({})
             return reply(body)
 
         return respond
@@ -211,7 +213,6 @@ def test_a_batch_is_at_most_14_calls_deep_and_embeds_each_text_once(scripted, se
     def variant(prompt):
         return "abcdefgh"[task_number(prompt)]
 
-    begun = []
     teacher = Teacher(
         critique=lambda p: add(*({"action": f"{tip} Case {variant(p)}."} for tip in FAR_TIPS)),
         fragment=lambda p: SKILL | {"name": f"Skill {variant(p)}"},
@@ -221,5 +222,5 @@ def test_a_batch_is_at_most_14_calls_deep_and_embeds_each_text_once(scripted, se
     options = ("--embedding-model", "e", "--embedding-base-url", serve(embed).url, "--workers", 32)
     cli("learn", write_tasks(numbered_facts(8)), "--rollouts", 4, *options)
     assert (len(own(cli, "experience")), teacher.counts["skill_merge"]) == (1, 1)
-    assert 8 <= max(ended) <= 14
+    assert 8 <= len(waves) - 1 <= 14
     assert len(embedded) == len(set(embedded))
