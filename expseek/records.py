@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from itertools import takewhile
-from typing import Any, Literal
+from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
 from expseek.settings import StepKind
 
 StopReason = Literal[
-    "answer", "max_steps", "repeated_action", "unreadable", "context", "model_error"
-]
+    "answer", "max_steps", "repeated_action", "unreadable", "context", "model_error",
+    "low_confidence",
+]  # fmt: skip
 ToolStatus = Literal["ok", "empty", "error", "outage", "unreadable"]
 Trigger = Literal[
     "band", "calibrated", "provisional", "trouble", "judge", "always",
@@ -62,6 +63,8 @@ class Guidance(TypedDict):
     topics: list[str]
     lessons: list[str]
     """Ids of the triplets behind the text."""
+    quotes: NotRequired[list[Citation]]
+    """What the run has read that bears on the question. Page text, so never part of `text`."""
 
 
 class Step(TypedDict):
@@ -93,6 +96,19 @@ class Step(TypedDict):
     top_logprobs: int
     usage: Usage
     seconds: float
+
+
+class Conclusion(TypedDict):
+    answer: str
+    answer_step: int | None
+    """The index of the step whose answer was chosen."""
+    withheld: str | None
+    """The answer that `min_confidence` held back."""
+    stop_reason: StopReason | None
+    supported: bool | None
+    """Whether something read holds the answer. None when there are no words to check."""
+    citations: list[Citation]
+    confidence: float | None
 
 
 class Turn(TypedDict):

@@ -26,7 +26,7 @@ MOST_STEPS = 1000
 # What one run may set, from Studio too, and what its trace records.
 RUN_OPTIONS = (
     "trigger", "band", "guide_steps", "guidance", "method", "seed", "max_steps", "temperature",
-    "briefing",
+    "briefing", "min_confidence",
 )  # fmt: skip
 
 Role = Literal["agent", "guide", "judge", "embedding"]
@@ -161,6 +161,9 @@ class Settings(BaseSettings):
     )
     guidance: Literal["written", "no-bank", "retrieval"] = _option(
         "written", "Write guidance from the banks, write it without them, or paste the nearest."
+    )
+    min_confidence: float | None = _option(
+        None, "Say 'I don't know' when the answer's confidence is below this.", ge=0, le=1
     )
     briefing: bool = _option(True, "Brief the agent from stored experiences and skills.")
     method: Literal["default", "paper"] = _option(

@@ -7,7 +7,7 @@ from langgraph.graph.message import add_messages
 from langgraph.managed import RemainingSteps
 from typing_extensions import TypedDict
 
-from expseek.records import Bands, Briefing, Citation, Run, Step, StopReason, Usage
+from expseek.records import Bands, Briefing, Conclusion, Run, Step, Usage
 
 Update = dict[str, Any]
 
@@ -21,12 +21,8 @@ class Input(TypedDict):
     messages: Annotated[list[AnyMessage], add_messages]
 
 
-class Output(Input):
+class Output(Input, Conclusion):
     run_id: str
-    answer: str
-    stop_reason: StopReason | None
-    confidence: float | None
-    citations: list[Citation]
     usage: Usage
     seconds: float
     briefing: Briefing | None

@@ -7,20 +7,10 @@ import click
 
 from expseek.cli.options import with_settings
 from expseek.cli.output import print_json, printable
+from expseek.records import Conclusion
 from expseek.settings import Settings
 
-_RESULT = (
-    "run_id",
-    "answer",
-    "stop_reason",
-    "confidence",
-    "citations",
-    "usage",
-    "seconds",
-    "briefing",
-    "bands",
-    "steps",
-)
+_RESULT = ("run_id", *Conclusion.__annotations__, "usage", "seconds", "briefing", "bands", "steps")
 
 
 @click.command()

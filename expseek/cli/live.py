@@ -42,12 +42,18 @@ class LiveRun(ExitStack):
         self._console.print()
         for citation in state["citations"]:
             self._print("source", f"{citation['source']}: “{citation['quote']}”", "")
+        if state["supported"] is False:
+            self._print("source", "none: the answer is unsupported by anything read", "red")
+        if state["withheld"]:
+            self._print("withheld", state["withheld"], "yellow")
+        if state["confidence"] is not None:
+            self._print("confidence", f"{state['confidence']:.0%}", "")
         if state["stop_reason"] != "answer":
             self._print("stopped", state["stop_reason"], "yellow")
         usage = state["usage"]
         cost = "{model_calls} model calls, {input_tokens} tokens in, {output_tokens} out"
         self._print("cost", cost.format(**usage), "dim")
-        trace = f"  trace     {self._traces.path(state['run_id'])}"
+        trace = f"  trace      {self._traces.path(state['run_id'])}"
         self._console.print(trace, style="dim", soft_wrap=True)
 
     def _print(self, label: str, text: str, style: str) -> None:
@@ -55,8 +61,8 @@ class LiveRun(ExitStack):
         if not label:
             self._console.print(body)
             return
-        for number, row in enumerate(body.wrap(self._console, self._console.width - 12)):
-            self._console.print(Text(f"  {'' if number else label:<10}", "dim") + row)
+        for number, row in enumerate(body.wrap(self._console, self._console.width - 13)):
+            self._console.print(Text(f"  {'' if number else label:<11}", "dim") + row)
 
 
 def _lines(step: Step) -> list[Line]:
@@ -74,5 +80,6 @@ def _lines(step: Step) -> list[Line]:
     if guidance := step["guidance"]:
         lines.append(("topics", "; ".join(guidance["topics"]), "magenta"))
         lines.append(("guidance", guidance["text"], "bold magenta"))
+        lines += [("reread", each["quote"], "magenta") for each in guidance.get("quotes", [])]
     lines += [("note", note, "red") for note in step["notes"]]
     return [line for line in lines if line[1]]

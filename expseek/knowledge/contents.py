@@ -13,6 +13,7 @@ from expseek.knowledge.records import (
     Calibration,
     Entry,
     EntryKind,
+    Fitted,
     Method,
     Record,
     Triplet,
@@ -67,7 +68,7 @@ class Contents:
         return [entry for entry in found if isinstance(entry, Triplet)]
 
     def calibration(
-        self, model: str, top_logprobs: int, kind: StepKind, method: Method = "default"
+        self, model: str, top_logprobs: int, kind: Fitted, method: Method = "default"
     ) -> Calibration | None:
         id = calibration_id(model, top_logprobs, kind, method)
         found = self.stored([id]).get(id)

@@ -22,6 +22,7 @@ from expseek.text import storable
 EntryKind = Literal["process", "answer", "experience", "skill"]
 ENTRY_KINDS: tuple[EntryKind, ...] = ("process", "answer", "experience", "skill")
 Method = Literal["default", "paper"]
+Fitted = Literal["process", "answer", "confidence"]
 
 
 def digest(*parts: object) -> str:
@@ -141,15 +142,17 @@ ENTRY_TYPES: dict[str, type[Entry]] = {
 
 
 class Calibration(Frozen):
-    """The band fitted for one model and one kind of step."""
+    """What is fitted for one model: a band for a kind of step, or the answer's confidence."""
 
     model: str
     top_logprobs: int
-    kind: StepKind
+    kind: Fitted
     signal: str
     usable: bool
     lower: float | None = None
     upper: float | None = None
+    weights: dict[str, float] = {}
+    """Of the confidence's logistic model, by feature."""
     method: Method = "default"
     report: dict[str, JsonValue] = {}
 
@@ -166,7 +169,7 @@ class Calibration(Frozen):
         return "\n".join(f"{name}: {value}" for name, value in self if value != {})
 
 
-def calibration_id(model: str, top_logprobs: int, kind: StepKind, method: Method) -> str:
+def calibration_id(model: str, top_logprobs: int, kind: Fitted, method: Method) -> str:
     return digest("calibration", model, top_logprobs, kind, method)
 
 

@@ -20,9 +20,8 @@ def recalibrate(
     decided = worth_storing(fits)
     if settings.method != "paper":
         paper = settings.changed(method="paper")
-        decided += worth_storing(
-            [f for each in decided if (f := _fit(each.kind, runs, paper, briefed))]
-        )
+        kinds = [kind for kind in STEP_KINDS if any(each.kind == kind for each in decided)]
+        decided += worth_storing([f for kind in kinds if (f := _fit(kind, runs, paper, briefed))])
     return fits, decided
 
 

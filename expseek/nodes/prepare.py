@@ -7,6 +7,7 @@ from langchain_core.messages import AnyMessage, SystemMessage
 from langgraph.config import get_config
 
 from expseek.errors import InputError
+from expseek.guidance.conclusion import check_can_abstain, no_conclusion
 from expseek.guidance.recall import Recall
 from expseek.nodes.agent import Agent
 from expseek.nodes.messages import check_image_count, is_from_user, turns_of, without_image_data
@@ -34,6 +35,7 @@ def prepare(state: State, agent: Agent) -> Update:
     if settings.docs:
         check_documents(settings)
     knowledge = agent.knowledge.snapshot(agent.revision)
+    check_can_abstain(settings, agent.models.agent.name, knowledge)
     run = Run(
         question=turn["question"],
         images=turn["images"],
@@ -63,10 +65,7 @@ def prepare(state: State, agent: Agent) -> Update:
         "briefing": run["briefing"],
         "steps": [],
         "bands": {},
-        "answer": "",
-        "stop_reason": None,
-        "confidence": None,
-        "citations": [],
+        **no_conclusion(),
     }
 
 

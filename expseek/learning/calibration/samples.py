@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from expseek.errors import InputError
 from expseek.models.entropy import FULL_VOCABULARY, SIGNALS
 from expseek.records import Step, follows_guidance, latest_answer
-from expseek.settings import Settings, StepKind
+from expseek.settings import Settings
 from expseek.traces import Trace
 
 Floats = NDArray[np.float64]
@@ -77,7 +77,7 @@ def choose_origin(runs: list[Trace], settings: Settings) -> Origin:
     return found[0] if found else configured
 
 
-def sample_of(runs: list[Trace], origin: Origin, kind: StepKind) -> Sample:
+def sample_of(runs: list[Trace], origin: Origin, kind: str) -> Sample:
     rows = [row for row in _labelled(runs) if (row.origin, row.step["kind"]) == (origin, kind)]
     # In one order, so that the result does not depend on the order of the files.
     rows.sort(key=lambda row: (row.question, row.step["entropy"], row.wrong))
