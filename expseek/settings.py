@@ -177,6 +177,13 @@ class Settings(BaseSettings):
     )
     max_experiences: int = _option(120, "Learning prunes its own experiences to this many.", ge=1)
     workers: int = _option(8, "Queries, pages or rollouts handled at once.", ge=1, le=512)
+    chroma_url: Url | None = _option(
+        None, "Share knowledge through this Chroma server: one home publishes, and the rest read."
+    )
+    server: Annotated[tuple[Url, ...], NoDecode] = _option(
+        (), "A LangGraph server on which learn and eval run their rollouts. Repeatable."
+    )
+    server_api_key: SecretStr | None = _option(None, "The key of those servers.")
 
     home: Annotated[Path, AfterValidator(_folder)] = Field(
         default_factory=lambda: user_data_path("expseek", appauthor=False),
@@ -224,6 +231,11 @@ class Settings(BaseSettings):
             if parts.netloc != host or not parts.hostname or parts.port == 0:
                 raise ValueError(f"expected HOST or HOST:PORT, not {host!r}")
         return hosts
+
+    @field_validator("server", mode="before")
+    @classmethod
+    def _read_servers(cls, value: Any) -> Any:
+        return _items(value)
 
     @field_validator("band", mode="before")
     @classmethod

@@ -10,7 +10,7 @@ from expseek.settings import Settings, flag
 
 Command = Callable[..., int | None]
 
-_REPEATABLE = ("band", "allow_host")
+_REPEATABLE = ("band", "allow_host", "server")
 _METAVARS = {"docs": "PATH", "home": "DIR", "band": "KIND=LO:HI", "allow_host": "HOST"}
 # A key on a command line shows in the process list, so keys come from the environment only.
 _FIELDS = [name for name in Settings.model_fields if not name.endswith("api_key")]
@@ -58,7 +58,8 @@ def _option(name: str, *, hidden: bool) -> Callable[[Command], Command]:
     if get_origin(field.annotation) is Literal:
         choice = click.Choice(get_args(field.annotation), case_sensitive=False)
         return click.option(flag(name), type=choice, **common)
-    metavar = "N" if types & {int, float} else "URL" if name.endswith("url") else "NAME"
+    is_address = name.endswith(("url", "server"))
+    metavar = "N" if types & {int, float} else "URL" if is_address else "NAME"
     return click.option(
         flag(name), multiple=name in _REPEATABLE, metavar=_METAVARS.get(name, metavar), **common
     )
