@@ -13,12 +13,13 @@ from expseek.cli.feedback import feedback
 from expseek.cli.kb import kb
 from expseek.cli.learn import learn
 from expseek.cli.traces import traces
+from expseek.cli.view import view
 from expseek.errors import ExpseekError, InputError
 from expseek.text import one_line
 
 
 @click.group(
-    commands=[ask, learn, evaluate, calibrate, kb, feedback, traces, doctor],
+    commands=[ask, learn, evaluate, calibrate, view, kb, feedback, traces, doctor],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="expseek")
