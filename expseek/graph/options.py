@@ -4,11 +4,16 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
+from expseek.graph.expectations import Expectations
 from expseek.settings import RUN_OPTIONS, Settings
 
 
 class _Options(BaseModel):
     model_config = ConfigDict(extra="ignore")
+
+    expects: Expectations | None = Field(
+        None, description="Use this knowledge revision, and refuse the run if the models differ."
+    )
 
 
 def _optional(name: str) -> Any:
@@ -28,8 +33,12 @@ RunOptions = create_model(
 )
 
 
+def expectations_in(context: object) -> Expectations | None:
+    return context.expects if isinstance(context, _Options) else None
+
+
 def with_options(settings: Settings, context: object) -> Settings:
     """A subgraph is handed its host's context, which is none of our business."""
     if not isinstance(context, RunOptions):
         return settings
-    return settings.changed(**context.model_dump(exclude_none=True))
+    return settings.changed(**context.model_dump(exclude_none=True, exclude={"expects"}))

@@ -11,7 +11,8 @@ from langchain_core.runnables import RunnableLambda
 from langgraph.runtime import get_runtime
 
 from expseek.errors import ExpseekError
-from expseek.graph.options import with_options
+from expseek.graph.expectations import as_expected
+from expseek.graph.options import expectations_in, with_options
 from expseek.graph.recording import record
 from expseek.models.meter import metered
 from expseek.nodes.agent import Agent
@@ -26,11 +27,14 @@ _threads = ThreadPoolExecutor(512, "expseek-node")
 
 def runnable(node: Node, agent: Agent) -> RunnableLambda[State, Update]:
     def run(state: State) -> Update:
-        settings = with_options(agent.settings, get_runtime().context)
+        context = get_runtime().context
+        own = replace(agent, settings=with_options(agent.settings, context))
+        if node.__name__ == "prepare" and (expected := expectations_in(context)):
+            own = as_expected(own, expected)
         started = time.perf_counter()
         with metered() as meter:
             try:
-                update = node(state, replace(agent, settings=settings))
+                update = node(state, own)
             except ExpseekError as error:
                 if node.__name__ == "act":
                     record(agent.traces, state, {"error": str(error)}, meter.usage, 0)
