@@ -23,6 +23,8 @@ class Input(TypedDict):
 
 class Output(Input, Conclusion):
     run_id: str
+    run: Run
+    bands: Bands
     usage: Usage
     seconds: float
     briefing: Briefing | None
@@ -30,7 +32,5 @@ class Output(Input, Conclusion):
 
 
 class State(Output):
-    run: Run
-    bands: Bands
     trace_bytes: int
     remaining_steps: RemainingSteps

@@ -13,8 +13,8 @@ def test_a_run_takes_the_revision_that_it_expects(scripted):
     scripted([RIGHT])
     KnowledgeBase(Settings()).commit("Calibrate", [BAND])
     context = {"expects": EXPECTED, "trigger": "never"}
-    *_, state = create_graph().stream(INPUT, context=context, stream_mode="values")
-    assert (state["run"]["revision"], state["answer"]) == (0, "1874")
+    state = create_graph().invoke(INPUT, context=context)
+    assert (state["run"]["revision"], state["bands"], state["answer"]) == (0, {}, "1874")
 
 
 @pytest.mark.parametrize(
