@@ -7,28 +7,37 @@ from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from pydantic import ValidationError
 
-from expseek.errors import InputError
+from expseek.errors import InputError, ServiceError
 from expseek.knowledge.changes import Accepted, Change, Proposal
 from expseek.knowledge.database import Database
 from expseek.knowledge.embedder import Embedder, Matrix
 from expseek.knowledge.journal import Journal, insert_vectors
 from expseek.knowledge.records import ENTRY_KINDS, Calibration, Record, digest
 from expseek.knowledge.replica import Replica
-from expseek.knowledge.snapshot import Snapshot
+from expseek.knowledge.snapshot import Scorer, Snapshot
 from expseek.knowledge.transaction import Transaction
 from expseek.knowledge.vectors import Vectors
 from expseek.settings import Settings
 from expseek.text import storable
+
+if TYPE_CHECKING:
+    from expseek.knowledge.publication import Publication
+    from expseek.knowledge.subscription import Subscription
 
 
 class _Parts(NamedTuple):
     journal: Journal
     vectors: Vectors
     replica: Replica
+
+
+class _Server(NamedTuple):
+    publication: "Publication"
+    subscription: "Subscription"
 
 
 _sharing = threading.Lock()
@@ -42,6 +51,17 @@ def _shared_parts(folder: Path, embedder: Embedder, process: int) -> _Parts:
     return _Parts(journal, vectors, Replica(folder, journal, vectors))
 
 
+@lru_cache(maxsize=8)
+def _shared_server(
+    folder: Path, embedder: Embedder, url: str, timeout: float, process: int
+) -> _Server:
+    from expseek.knowledge.publication import Publication  # Chroma takes a second to import.
+    from expseek.knowledge.subscription import Subscription
+
+    publication = Publication(url, timeout, embedder)
+    return _Server(publication, Subscription(folder, publication, embedder))
+
+
 class KnowledgeBase:
     """Safe across threads and processes. Nothing is opened or loaded until it is needed."""
 
@@ -52,14 +72,14 @@ class KnowledgeBase:
 
     def snapshot(self, revision: int | None = None) -> Snapshot:
         """The latest revision, or the one named. An empty store is at revision 0."""
-        journal, _, replica = self._parts()
+        journal, scorer = self._source(revision)
         found = journal.latest() if revision is None else journal.revision(revision)
         if found is None:
             raise InputError(
-                f"{self._folder} has no revision {revision}: its latest is "
+                f"{self._place(journal)} has no revision {revision}: its latest is "
                 f"{journal.latest().number}"
             )
-        return Snapshot(journal, found, replica)
+        return Snapshot(journal, found, scorer)
 
     def commit(self, message: str, put: Iterable[Record] = (), remove: Iterable[str] = ()) -> int:
         """Removes ids, then puts records, as one revision. Returns the latest revision."""
@@ -105,8 +125,9 @@ class KnowledgeBase:
     @contextmanager
     def draft(self) -> Iterator["Draft"]:
         """A scratch copy in a temporary folder, which ends with the block."""
+        self.check_writable()
         with TemporaryDirectory(prefix="expseek-draft-", ignore_cleanup_errors=True) as home:
-            draft = Draft(self._settings.changed(home=home), self)
+            draft = Draft(self._settings.changed(home=home, chroma_url=None), self)
             try:
                 yield draft
             finally:
@@ -116,14 +137,37 @@ class KnowledgeBase:
     def writing(self, records: Iterable[Record] = ()) -> Iterator[Transaction]:
         """Embeds the records first, so that other writers do not wait for the embedder."""
         journal, vectors, _ = self._parts()
+        self.check_writable()
         unsaved = vectors.unsaved(_texts(records))
         with journal.database.transaction() as connection:
             yield Transaction(journal.database, connection)
             insert_vectors(connection, vectors.identity, unsaved)
+        if self._server():
+            try:
+                self.publish()
+            except ServiceError as error:
+                saved = "the change is saved, and `expseek kb publish` will share it"
+                raise ServiceError(f"{error}; {saved}") from error
+
+    def check_writable(self) -> None:
+        """Raises in a home that only reads what another publishes."""
+        if server := self._server():
+            server.publication.check_publisher(self._parts().journal)
+
+    def is_publisher(self) -> bool:
+        return self._server() is not None and self.journal is self._parts().journal
+
+    def publish(self) -> int:
+        """Gives the Chroma server the revisions that it lacks. Returns its latest."""
+        if not (server := self._server()):
+            raise InputError("name the Chroma server to publish to with --chroma-url")
+        journal, vectors, _ = self._parts()
+        return server.publication.publish(journal, vectors)
 
     @property
     def journal(self) -> Journal:
-        return self._parts().journal
+        """The home's own, or in a home that reads from a Chroma server, the copy of that one."""
+        return self._source()[0]
 
     def embed(self, texts: Iterable[str]) -> Matrix:
         """One row of unit length for each text."""
@@ -138,9 +182,27 @@ class KnowledgeBase:
         snapshot.search("check")
         counts = ", ".join(f"{snapshot.count(kind)} {kind}" for kind in ENTRY_KINDS)
         return (
-            f"revision {snapshot.revision} in {self._folder} ({counts}); "
+            f"revision {snapshot.revision} in {self._place(self.journal)} ({counts}); "
             f"{self._embedder.model}, {dimensions} dimensions"
         )
+
+    def _source(self, revision: int | None = None) -> tuple[Journal, Scorer]:
+        own, _, replica = self._parts()
+        server = self._server()
+        if server and server.subscription.source(own, revision) is server.subscription.cache:
+            return server.subscription.cache, server.subscription.scores
+        return own, replica.scores
+
+    def _place(self, journal: Journal) -> str:
+        is_own = journal is self._parts().journal
+        return str(self._folder if is_own else self._settings.chroma_url)
+
+    def _server(self) -> _Server | None:
+        url, timeout = self._settings.chroma_url, self._settings.timeout
+        if url is None:
+            return None
+        with _sharing:
+            return _shared_server(self._folder, self._embedder, url, timeout, os.getpid())
 
     def _parts(self) -> _Parts:
         with _sharing:

@@ -14,7 +14,7 @@ Matrix = NDArray[np.float32]
 OPTION = "--embedding-model"
 
 # Raise this whenever the same model would give a text another vector, so that stores re-embed.
-_RECIPE = 1
+RECIPE = 1
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Embedder:
     @property
     def identity(self) -> str:
         """Vectors can be compared only if their embedders have the same identity."""
-        return digest(self.model, self.url, _RECIPE)
+        return digest(self.model, self.url, RECIPE)
 
     def embed(self, texts: list[str]) -> Matrix:
         """Rows of unit length. The libraries load on first use: each takes most of a second."""

@@ -100,7 +100,7 @@ class Journal:
             f"WHERE id {_AMONG} AND {_CURRENT}"
         )
         rows = self.database.read(query, revision=revision, ids=json.dumps(list(ids)))
-        return {id: self._record(kind, record) for id, kind, record in rows}
+        return {id: self.record(kind, record) for id, kind, record in rows}
 
     def difference(self, start: int, end: int, message: str = "") -> Change:
         """The change that turns one revision into the other, in either direction."""
@@ -122,7 +122,7 @@ class Journal:
             f"SELECT added, removed, kind, record FROM versions WHERE id {_AMONG} ORDER BY position"
         )
         rows = self.database.read(query, ids=json.dumps(list(ids)))
-        return [Version(added, removed, self._record(*rest)) for added, removed, *rest in rows]
+        return [Version(added, removed, self.record(*rest)) for added, removed, *rest in rows]
 
     def ids(self) -> list[str]:
         """Of every record that any revision has held."""
@@ -178,7 +178,7 @@ class Journal:
         rows = self.database.read(query, revision=revision, limit=limit, **values)
         return [self._parse(_ENTRY, record) for (record,) in rows]
 
-    def _record(self, kind: str, record: str) -> Record:
+    def record(self, kind: str, record: str) -> Record:
         return self._parse(_BAND, record) if kind == _CALIBRATION else self._parse(_ENTRY, record)
 
     def _parse(self, adapter: TypeAdapter[_Parsed], text: str) -> _Parsed:

@@ -10,7 +10,7 @@ from expseek.knowledge.contents import Contents, starter_triplets
 from expseek.knowledge.database import store_errors
 from expseek.knowledge.embedder import Matrix
 from expseek.knowledge.journal import Journal
-from expseek.knowledge.records import Entry, EntryKind, Match, digest
+from expseek.knowledge.records import Entry, EntryKind, digest
 from expseek.knowledge.replica_folder import ReplicaError, ReplicaFolder
 from expseek.knowledge.vectors import Vectors
 
@@ -29,20 +29,17 @@ class Replica:
         self._resources = ExitStack()
         weakref.finalize(self, self._resources.close).atexit = False
 
-    def search(
+    def scores(
         self, wanted: Contents, text: str, kinds: Sequence[EntryKind], limit: int
-    ) -> list[Match]:
+    ) -> dict[str, float]:
         query = self._vectors.embed([text])[0]
         with self._lock, store_errors(self._store / "chroma"):
             try:
-                scores = self._scores(wanted, query, kinds, limit)
+                return self._scores(wanted, query, kinds, limit)
             except ReplicaError:
                 self._held = None
                 self._folder.unseal()
-                scores = self._scores(wanted, query, kinds, limit)
-        best = sorted(scores, key=lambda id: (-scores[id], id))[:limit]
-        entries = wanted.get_many(best)
-        return [Match(entries[id], scores[id]) for id in best if id in entries]
+                return self._scores(wanted, query, kinds, limit)
 
     def close(self) -> None:
         with self._lock:
@@ -88,7 +85,7 @@ class Replica:
 
     def _open(self) -> Contents | None:
         """Claims a folder and returns what it holds, emptying one that cannot be trusted."""
-        from expseek.knowledge.chroma import Collections  # Takes a second to import.
+        from expseek.knowledge.chroma.folder import Collections  # Takes a second to import.
 
         self._resources.close()
         self._folder = ReplicaFolder(self._store, self._vectors.identity)

@@ -24,7 +24,7 @@ WRITER = """
 # Each revision replaces all 50 entries, so a torn one would show two generations or none.
 KILLER = """
     import random, time
-    import expseek.knowledge.chroma
+    import expseek.knowledge.chroma.folder
 
     def generation(number):
         return [

@@ -51,7 +51,7 @@ def test_a_replica_killed_in_mid_write_is_rebuilt(hosted, home, assert_exact):
     hosted.commit("Add", lessons(5))
     hosted.commit("Replace", lessons(5, "new"), [lessons(5)[0].id])
     code = """
-        from expseek.knowledge.chroma import Collections
+        from expseek.knowledge.chroma.folder import Collections
         knowledge.snapshot(1).search("x")
         Collections.add = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
         knowledge.snapshot(2).search("x")

@@ -1,4 +1,4 @@
-"""Runs `langgraph dev` on the repository's own langgraph.json."""
+"""Runs `langgraph dev` on the repository's own langgraph.json, and `chroma run`."""
 
 import os
 import shutil
@@ -14,22 +14,39 @@ import httpx
 from tests.support.runs import REPOSITORY
 
 
-@contextmanager
-def langgraph_dev(folder):
+class Served(str):
+    """A server's address, with its `process`."""
+
+
+def langgraph_dev(folder, *options, **variables):
+    folder.mkdir(exist_ok=True)
     shutil.copy(REPOSITORY / "langgraph.json", folder)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    program = Path(sys.executable).with_name("langgraph")
-    command = [program, "dev", "--no-browser", "--no-reload", "--port", str(port)]
     offline = {"LANGGRAPH_CLI_NO_ANALYTICS": "1", "LANGGRAPH_NO_VERSION_CHECK": "true"}
+    command = ["langgraph", "dev", "--no-browser", "--no-reload", *options]
+    return _serving(command, folder, "/ok", offline | variables)
+
+
+def chroma_run(folder, port=None):
+    folder.mkdir(exist_ok=True)
+    command = ["chroma", "run", "--path", "data", "--host", "127.0.0.1"]
+    return _serving(command, folder, "/api/v2/heartbeat", {}, port)
+
+
+@contextmanager
+def _serving(command, folder, health, variables, port=None):
+    with socket.create_server(("127.0.0.1", port or 0)) as probe:
+        port = probe.getsockname()[1]
+    program, *arguments = command
+    command = [Path(sys.executable).with_name(program), *arguments, "--port", str(port)]
     log = folder / "server.log"
+    url = Served(f"http://127.0.0.1:{port}")
     with log.open("w") as output:
-        process = subprocess.Popen(
-            command, cwd=folder, env=os.environ | offline, stdout=output, stderr=output
+        url.process = process = subprocess.Popen(
+            command, cwd=folder, env=os.environ | variables, stdout=output, stderr=output
         )
     try:
-        url, deadline = f"http://127.0.0.1:{port}", time.monotonic() + 120
-        while not _answers(url):
+        deadline = time.monotonic() + 120
+        while not _answers(url + health):
             assert process.poll() is None and time.monotonic() < deadline, log.read_text()
             time.sleep(0.2)
         yield url
@@ -40,6 +57,6 @@ def langgraph_dev(folder):
 
 def _answers(url):
     try:
-        return httpx.get(f"{url}/ok").is_success
+        return httpx.get(url, verify=False).is_success  # Plain HTTP: no certificates to load.
     except httpx.TransportError:
         return False

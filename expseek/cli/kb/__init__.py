@@ -3,7 +3,7 @@
 import click
 
 from expseek.cli.kb.editing import add, edit, pin, remove, unpin
-from expseek.cli.kb.exchange import export, import_entries
+from expseek.cli.kb.exchange import export, import_entries, publish
 from expseek.cli.kb.finding import list_entries, search
 from expseek.cli.kb.history import diff, log, revert
 from expseek.cli.kb.review import accept, proposals, reject
@@ -16,7 +16,7 @@ from expseek.cli.kb.showing import show
         *(add, edit, pin, unpin, remove),
         *(log, diff, revert),
         *(proposals, accept, reject),
-        *(import_entries, export),
+        *(import_entries, export, publish),
     ]
 )
 def kb() -> None:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from expseek.knowledge.diff import Difference
 
 KINDS = click.Choice(["process", "answer", "experience", "skill"], case_sensitive=False)
-store_settings = with_settings("home", "embedding_model", "embedding_base_url")
+store_settings = with_settings("home", "embedding_model", "embedding_base_url", "chroma_url")
 
 
 def open_knowledge(settings: Settings) -> "KnowledgeBase":

@@ -1,4 +1,4 @@
-"""expseek kb import and export"""
+"""expseek kb import, export and publish"""
 
 from pathlib import Path
 
@@ -47,3 +47,14 @@ def export(folder: Path, force: bool, settings: Settings, as_json: bool) -> None
     held = ", ".join(f"{count} {kind}" for kind, count in counts.items()) or "empty"
     document = {"path": str(folder.resolve()), "revision": snapshot.revision, "counts": counts}
     report(document, f"Exported revision {snapshot.revision} ({held}) to {folder}", as_json)
+
+
+@click.command()
+@store_settings
+def publish(settings: Settings, as_json: bool) -> None:
+    """Give the server at --chroma-url the revisions that it lacks.
+
+    Every change made with --chroma-url is published at once. This is for those made without.
+    """
+    revision = open_knowledge(settings).publish()
+    report({"revision": revision}, f"{settings.chroma_url} is at revision {revision}", as_json)

@@ -1,4 +1,4 @@
-"""The four Chroma collections in one folder. No other module imports chromadb."""
+"""The four Chroma collections in one folder."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -8,17 +8,11 @@ import chromadb
 from chromadb.api.client import Client
 from chromadb.config import Settings
 
+from expseek.knowledge.chroma import NAMES, open_collections
 from expseek.knowledge.embedder import Matrix
-from expseek.knowledge.records import Entry, EntryKind
+from expseek.knowledge.records import Entry
 from expseek.knowledge.replica_folder import ReplicaError
 from expseek.text import clip, one_line
-
-_NAMES: dict[EntryKind, str] = {
-    "process": "process_bank",
-    "answer": "answer_bank",
-    "experience": "experiences",
-    "skill": "skills",
-}
 
 
 class Collections:
@@ -37,12 +31,7 @@ class Collections:
             client = Client(settings=settings)
             resources.callback(client.close)
             self._batch = client.get_max_batch_size()
-            self._collections = {
-                kind: client.get_or_create_collection(
-                    name, configuration={"hnsw": {"space": "cosine"}}, embedding_function=None
-                )
-                for kind, name in _NAMES.items()
-            }
+            self._collections = open_collections(client, NAMES)
 
     def add(self, entries: Sequence[Entry], vectors: Matrix) -> None:
         with self._failures():
@@ -58,7 +47,7 @@ class Collections:
             for collection, rows in self._batches(entries):
                 collection.delete(ids=[entries[row].id for row in rows])
 
-    def nearest(self, kind: EntryKind, vector: Matrix, limit: int) -> dict[str, float]:
+    def nearest(self, kind: str, vector: Matrix, limit: int) -> dict[str, float]:
         """Cosines by id."""
         with self._failures():
             found = self._collections[kind].query(vector, n_results=limit, include=["distances"])

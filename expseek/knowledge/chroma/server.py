@@ -1,0 +1,162 @@
+"""A journal's rows on a Chroma server, where rows are added and marked but never deleted.
+
+Each version of a record says which revisions it belongs to, so any revision can be searched while
+a later one is being written. A revision counts once it is marked as whole.
+"""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from itertools import count
+from typing import Any, NamedTuple, TypeVar
+
+import chromadb
+import httpx
+import numpy as np
+from chromadb.config import Settings
+
+from expseek.errors import ServiceError
+from expseek.knowledge.chroma import NAMES, open_collections
+from expseek.knowledge.embedder import Matrix
+from expseek.knowledge.rows import RevisionRow, VersionRow
+from expseek.text import clip, one_line
+
+Result = TypeVar("Result")
+
+_KINDS = {**NAMES, "calibration": "calibrations"}
+_REVISIONS = "revisions"
+_NEVER = 2**31 - 1  # Chroma's metadata has no null.
+_NO_VECTOR = np.ones(1, np.float32)
+_PAGE = 500
+
+
+class Claim(NamedTuple):
+    """A revision number that a journal has taken, and the embedder of its vectors."""
+
+    row: RevisionRow
+    embedder: str
+    recipe: int
+    whole: bool = False
+
+
+class ChromaServer:
+    def __init__(self, url: str, timeout: float) -> None:
+        self.url = url
+        self._timeout = timeout
+        self._lock = threading.Lock()
+        self._collections: dict[str, chromadb.Collection] | None = None
+
+    def claims(self, first: int) -> list[Claim]:
+        """From that number on, in order."""
+        found = self._pages(_REVISIONS, {"number": {"$gte": first}})
+        return sorted(
+            Claim(RevisionRow(*map(m.get, RevisionRow._fields)), *map(m.get, Claim._fields[1:]))
+            for _, m, _ in found
+        )
+
+    def claim(self, claims: Sequence[Claim]) -> None:
+        """Chroma ignores an id that it has, so the first journal to claim a number keeps it."""
+        for page in _paged(claims):
+            facts = [{**c.row._asdict(), **dict(list(c._asdict().items())[1:])} for c in page]
+            ids = [str(claim.row.number) for claim in page]
+            self._call(_REVISIONS, "add", ids, [_NO_VECTOR] * len(page), metadatas=facts)
+
+    def mark_whole(self, number: int) -> None:
+        self._call(_REVISIONS, "update", str(number), metadatas={"whole": True})
+
+    def add(self, rows: Sequence[VersionRow], embed: Callable[[list[VersionRow]], Matrix]) -> None:
+        for kind, page in _by_kind(rows):
+            self._call(
+                kind,
+                "add",
+                [str(row.position) for row in page],
+                embed(page) if kind in NAMES else [_NO_VECTOR] * len(page),
+                metadatas=[
+                    {"id": row.id, "topic": row.topic or "", "added": row.added, "removed": _NEVER}
+                    for row in page
+                ],
+                documents=[row.record for row in page],
+            )
+
+    def mark_removed(self, rows: Sequence[VersionRow]) -> None:
+        for kind, page in _by_kind(rows):
+            ids = [str(row.position) for row in page]
+            self._call(kind, "update", ids, metadatas=[{"removed": row.removed} for row in page])
+
+    def changed(self, after: int, until: int) -> Iterator[VersionRow]:
+        """The versions that these revisions added or removed, as they stood at `until`."""
+        spans = [
+            {"$and": [{field: {"$gt": after}}, {field: {"$lte": until}}]}
+            for field in ("added", "removed")
+        ]
+        for kind in _KINDS:
+            for position, m, record in self._pages(kind, {"$or": spans}):
+                removed = m["removed"] if m["removed"] <= until else None
+                topic = m["topic"] or None
+                yield VersionRow(int(position), m["id"], kind, topic, m["added"], removed, record)
+
+    def nearest(self, kind: str, revision: int, vector: Matrix, limit: int) -> dict[str, float]:
+        """Cosines by id."""
+        current = {"$and": [{"added": {"$lte": revision}}, {"removed": {"$gt": revision}}]}
+        found = self._call(
+            kind,
+            "query",
+            vector,
+            n_results=limit,
+            where=current,
+            include=["metadatas", "distances"],
+        )
+        pairs = zip(found["metadatas"][0], found["distances"][0], strict=True)
+        return {metadata["id"]: 1 - far for metadata, far in pairs}
+
+    def sample(self, kind: str) -> tuple[str, Matrix]:
+        """A record of a collection that is not empty, and its vector."""
+        found = self._call(kind, "get", limit=1, include=["documents", "embeddings"])
+        return found["documents"][0], found["embeddings"][0]
+
+    def _pages(self, kind: str, where: dict[str, Any]) -> Iterator[tuple[str, Any, str]]:
+        for offset in count(0, _PAGE):
+            page = self._call(kind, "get", where=where, limit=_PAGE, offset=offset)
+            yield from zip(page["ids"], page["metadatas"], page["documents"], strict=True)
+            if len(page["ids"]) < _PAGE:
+                return
+
+    def _call(self, kind: str, method: str, *arguments: Any, **options: Any) -> Any:
+        """Every call may be repeated, and a server that was restarted needs a new connection."""
+        for retry in (self._collections is not None, False):
+            try:
+                return getattr(self._connected()[kind], method)(*arguments, **options)
+            except Exception as error:  # Chroma's client raises bare Exceptions too.
+                self._collections = None
+                if not retry or isinstance(error, httpx.TimeoutException):
+                    cause = clip(one_line(str(error)), 160) or type(error).__name__
+                    raise ServiceError(
+                        f"cannot use the Chroma server at {self.url} ({cause}): check that "
+                        "`chroma run` serves there, or correct --chroma-url"
+                    ) from error
+        return None
+
+    def _connected(self) -> dict[str, chromadb.Collection]:
+        if collections := self._collections:
+            return collections
+        # Chroma's client has no option for a timeout, and would wait for ever.
+        beat = httpx.get(f"{self.url}/api/v2/heartbeat", timeout=self._timeout)
+        if not beat.is_success:
+            raise ServiceError(f"HTTP {beat.status_code}")
+        with self._lock:
+            if not (collections := self._collections):
+                settings = Settings(_env_file=None, anonymized_telemetry=False)  # type: ignore[call-arg]
+                client: Any = chromadb.HttpClient(self.url, settings=settings)
+                client._server._session.timeout = self._timeout
+                names = {**_KINDS, _REVISIONS: _REVISIONS}
+                collections = self._collections = open_collections(client, names, "expseek_")
+            return collections
+
+
+def _paged(items: Sequence[Result]) -> Iterator[list[Result]]:
+    return (list(items[start : start + _PAGE]) for start in range(0, len(items), _PAGE))
+
+
+def _by_kind(rows: Sequence[VersionRow]) -> Iterator[tuple[str, list[VersionRow]]]:
+    for kind in _KINDS:
+        for page in _paged([row for row in rows if row.kind == kind]):
+            yield kind, page
