@@ -1,5 +1,6 @@
 """Runs the agent on tasks, with responses replayed from the cache, and grades the runs."""
 
+import logging
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -7,23 +8,27 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Protocol, TypeVar
 
-from expseek.errors import InputError, ServiceError, StoreError
+from expseek.errors import InputError, ServiceError
 from expseek.evaluation.cache import ResponseCache, fingerprint
+from expseek.evaluation.fleet import Fleet
 from expseek.evaluation.grading import grade
+from expseek.evaluation.local_runs import LocalRuns
+from expseek.evaluation.remote_runs import RemoteRuns
 from expseek.evaluation.tasks import Task
-from expseek.graph import Graph, wire
+from expseek.knowledge import Draft
 from expseek.nodes.agent import Agent, assemble
-from expseek.nodes.messages import question_message
 from expseek.parallel import parallel_map
 from expseek.records import blank_run, total_usage
 from expseek.settings import Settings
 from expseek.tools import check_documents
-from expseek.traces import Trace, TraceStore, new_run_id, read_trace
+from expseek.traces import Trace, TraceStore, new_run_id
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _TASKS_BEFORE_GIVING_UP = 3
+
+logger = logging.getLogger(__name__)
 
 
 class Progress(Protocol):
@@ -40,16 +45,18 @@ class Bench:
         self.settings = settings
         self.remember = ResponseCache(settings.home / "cache" / "responses.sqlite")
         self.agent = assemble(settings, remember=self.remember)
+        self.fleet = Fleet(settings) if settings.server else None
         self._progress = progress
         self._scratch = TemporaryDirectory(prefix="expseek-")
         self._lock = threading.Lock()
+        self._has_warned = False
         self._model_has_answered = False
         self._unanswered: dict[str, ServiceError] = {}
 
     def each(
         self, stage: str, work: Callable[[Item], Result], items: Iterable[Item]
     ) -> list[Result]:
-        """An embedded model takes one item at a time, which keeps its prompt cache warm."""
+        """Each embedded model takes one item at a time, which keeps its prompt cache warm."""
 
         def tracked(item: Item) -> Result:
             result = work(item)
@@ -60,7 +67,8 @@ class Bench:
         items = list(items)
         if self._progress and items:
             self._progress.expect(stage, len(items))
-        workers = 1 if self.agent.models.agent.is_embedded else self.settings.workers
+        copies = len(self.settings.server) or 1
+        workers = copies if self.agent.models.agent.is_embedded else self.settings.workers
         return parallel_map(tracked, items, workers)
 
     def runner(self, agent: Agent, **changes: Any) -> "Runner":
@@ -71,7 +79,16 @@ class Bench:
             traces=TraceStore(Path(self._scratch.name)),
             revision=agent.knowledge.snapshot().revision,
         )
-        return Runner(self, agent, wire(agent))
+        if self.fleet and isinstance(agent.knowledge, Draft):
+            self._warn_of_draft()
+        elif self.fleet:
+            return Runner(self, agent, RemoteRuns(self.fleet, agent, self.remember))
+        return Runner(self, agent, LocalRuns(agent))
+
+    def _warn_of_draft(self) -> None:
+        if not self._has_warned:
+            logger.warning("servers cannot read a draft, so the runs that use it are made here")
+        self._has_warned = True
 
     def note_outcome(self, task: Task, error: ServiceError | None) -> None:
         with self._lock:
@@ -92,7 +109,7 @@ class Bench:
 class Runner:
     bench: Bench
     agent: Agent
-    graph: Graph
+    runs: LocalRuns | RemoteRuns
 
     def seed(self, task: Task, number: int) -> int:
         """The same in every arm, and wherever in its file the task stands."""
@@ -101,20 +118,12 @@ class Runner:
     def run(self, task: Task, number: int) -> Trace:
         """A run that crashes comes back too, unscored."""
         seed = self.seed(task, number)
-        state: dict[str, Any] = {}
-        failure: Exception | None = None
-        try:
-            images = [self.agent.images.add_file(path) for path in task.images]
-            asked = {"messages": [question_message(task.question, images)]}
-            for state in self.graph.stream(asked, context={"seed": seed}, stream_mode="values"):  # noqa: B007
-                pass
-        except StoreError:
-            raise
-        except Exception as error:  # noqa: BLE001  One task must not end the others.
-            failure = error
-        if not isinstance(failure, InputError) or state.get("run_id"):
+        trace, failure = self.runs.attempt(task, seed)
+        if trace or not isinstance(failure, InputError):
             self._report(task, failure)
-        trace = self._take_trace(state.get("run_id"), task, seed)
+        if trace is None:
+            run = blank_run(task.question, model=self.agent.models.agent.name, seed=seed)
+            trace = Trace(run_id=new_run_id(), run=run, steps=[], usage=total_usage())
         if failure:
             trace["error"] = str(failure) or repr(failure)
         return self.graded(trace, task)
@@ -128,12 +137,3 @@ class Runner:
             raise failure
         if failure is None or isinstance(failure, ServiceError):
             self.bench.note_outcome(task, failure)
-
-    def _take_trace(self, run_id: str | None, task: Task, seed: int) -> Trace:
-        if run_id is None:
-            run = blank_run(task.question, model=self.agent.models.agent.name, seed=seed)
-            return Trace(run_id=new_run_id(), run=run, steps=[], usage=total_usage())
-        path = self.agent.traces.path(run_id)
-        trace = read_trace(path)
-        path.unlink()
-        return trace

@@ -13,7 +13,6 @@ from PIL import Image
 
 from expseek.images import ImageStore
 from expseek.traces import TraceStore
-from tests.knowledge.support import embeddings
 from tests.support.loopback import Response
 from tests.support.school import Teacher, numbered_facts, own, pupil, write_tasks
 from tests.support.scripted import answer
@@ -22,10 +21,16 @@ from tests.support.served import chroma_run, langgraph_dev
 UNGUIDED = ("--arms", "none", "--json")
 
 
+def alike(request):
+    """Vectors by which every lesson is relevant to every question."""
+    texts = enumerate(request.json["input"])
+    return {"data": [{"index": n, "embedding": [1, len(text) % 5 / 9]} for n, text in texts]}
+
+
 @pytest.fixture
 def script(scripted, serve, monkeypatch):
-    monkeypatch.setenv("EXPSEEK_EMBEDDING_MODEL", "random")
-    monkeypatch.setenv("EXPSEEK_EMBEDDING_BASE_URL", serve(embeddings).url)
+    monkeypatch.setenv("EXPSEEK_EMBEDDING_MODEL", "alike")
+    monkeypatch.setenv("EXPSEEK_EMBEDDING_BASE_URL", serve(alike).url)
     return scripted(pupil(), Teacher())
 
 
@@ -68,7 +73,7 @@ def test_two_workers_share_a_job_and_one_may_die(script, workers, cli, tmp_path,
     ]:
         with monkeypatch.context() as patch:
             patch.delenv("EXPSEEK_CHROMA_URL")
-            cli("kb", "add", "experience", "--action", "Look twice.", "--home", "elsewhere")
+            assert cli("kb", "add", "Look twice.", "--home", "elsewhere").code == 0
             paid = len(script.bodies["agent"])
             code, _, error = cli("eval", write_tasks(), *change)
         assert (code, len(script.bodies["agent"])) == (2, paid)
@@ -91,22 +96,20 @@ def test_two_workers_share_a_job_and_one_may_die(script, workers, cli, tmp_path,
 def _kill_the_job_and_then_a_worker(script, victim, cli):
     facts, asked, calls = numbered_facts(12), [], itertools.count(1)
     command = ("eval", write_tasks(facts), *UNGUIDED)
-    killed = threading.Event()
+    all_four_running = threading.Barrier(4, victim.process.kill)
 
     def agent(body):
         asked.append(body["messages"][1]["content"])
         number = next(calls)
         if number == 4:
             job.kill()
-            killed.set()
-        if number == 6:
-            victim.process.kill()
+        elif 4 < number <= 8:
+            all_four_running.wait(60)
         return answer("1874")
 
     script.replies["agent"] = agent
     with subprocess.Popen([sys.executable, "-m", "expseek", *command, "--workers", "1"]) as job:
-        job.wait(120)
-    assert killed.is_set()
+        assert job.wait(120) < 0
     report = cli(*command, "--workers", 4).json
 
     none = report["arms"]["none"]
@@ -115,6 +118,7 @@ def _kill_the_job_and_then_a_worker(script, victim, cli):
         list(facts)
     )
     assert [asked.count(question) for question in list(facts)[:3]] == [1, 1, 1]
+    assert len(asked) == 12 + 1 + 2  # The run that the job's death cut short, and the victim's two.
     assert report["usage"]["model_calls"] == 9
 
 
@@ -138,6 +142,15 @@ def test_a_server_that_cannot_run_the_graph_is_named(
     assert outcome.code == code
     assert complaint in outcome.err and server.url in outcome.err
     assert "x-api-key" not in server.requests[0].headers
+
+
+def test_a_task_that_one_server_fails_is_tried_on_the_other(script, serve, cli):
+    refused = {"__error__": {"error": "InputError", "message": "no readable document"}}
+    servers = [serve(lambda _: refused) for _ in range(2)]
+    options = [part for server in servers for part in ("--server", server.url)]
+    none = cli("eval", write_tasks(), *options, *UNGUIDED).json["arms"]["none"]
+    assert (none["n"], none["unscored"]) == (4, 4)
+    assert [len(server.requests) for server in servers] == [4, 4]
 
 
 def test_runs_on_a_draft_are_made_here(script, serve, cli, caplog):

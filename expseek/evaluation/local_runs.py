@@ -1,0 +1,41 @@
+"""Runs the graph in this process."""
+
+from typing import Any, NamedTuple
+
+from expseek.errors import StoreError
+from expseek.evaluation.tasks import Task
+from expseek.graph import wire
+from expseek.nodes.agent import Agent
+from expseek.nodes.messages import question_message
+from expseek.traces import Trace, read_trace
+
+
+class Attempt(NamedTuple):
+    trace: Trace | None
+    """None if the run never started."""
+    failure: Exception | None = None
+
+
+class LocalRuns:
+    def __init__(self, agent: Agent) -> None:
+        self._agent = agent
+        self._graph = wire(agent)
+
+    def attempt(self, task: Task, seed: int) -> Attempt:
+        state: dict[str, Any] = {}
+        failure: Exception | None = None
+        try:
+            images = [self._agent.images.add_file(path) for path in task.images]
+            asked = {"messages": [question_message(task.question, images)]}
+            for state in self._graph.stream(asked, context={"seed": seed}, stream_mode="values"):  # noqa: B007
+                pass
+        except StoreError:
+            raise
+        except Exception as error:  # noqa: BLE001  One task must not end the others.
+            failure = error
+        if not state.get("run_id"):
+            return Attempt(None, failure)
+        path = self._agent.traces.path(state["run_id"])
+        trace = read_trace(path)
+        path.unlink()
+        return Attempt(trace, failure)

@@ -1,0 +1,73 @@
+"""Runs the graph on LangGraph servers. A finished run is kept, and so never asked for twice."""
+
+import base64
+from pathlib import Path
+from typing import Any, cast
+
+from expseek.errors import InputError
+from expseek.evaluation.fleet import Fleet, RunError
+from expseek.evaluation.grading import failure_of
+from expseek.evaluation.local_runs import Attempt
+from expseek.evaluation.tasks import Task
+from expseek.graph.expectations import expectations_of
+from expseek.images import read_image_file
+from expseek.models import meter
+from expseek.models.replay import Memory
+from expseek.nodes.agent import Agent
+from expseek.nodes.messages import check_image_count
+from expseek.settings import RUN_OPTIONS
+from expseek.traces import Trace, new_run_id
+
+
+class RemoteRuns:
+    def __init__(self, fleet: Fleet, agent: Agent, remember: Memory) -> None:
+        self._fleet, self._agent, self._remember = fleet, agent, remember
+        settings = agent.settings
+        self._context = {
+            **settings.model_dump(mode="json", include=set(RUN_OPTIONS)),
+            "temperature": settings.sampling_temperature,
+            "expects": expectations_of(agent).model_dump(),
+        }
+        if agent.knowledge.is_publisher():
+            agent.knowledge.publish()
+
+    def attempt(self, task: Task, seed: int) -> Attempt:
+        try:
+            check_image_count(len(task.images))
+            images = [self._agent.images.add_file(path) for path in task.images]
+        except InputError as error:
+            return Attempt(None, error)
+        context, paid = {**self._context, "seed": seed}, False
+
+        def run() -> Trace:
+            nonlocal paid
+            paid = True
+            return _trace(self._fleet.run(_input(task), context), images)
+
+        tools = self._agent.settings.model_dump(include={"docs", "web"})
+        key = ["served run", context, tools, task.question, images]
+        try:
+            trace: Trace = self._remember(key, run, lambda trace: not failure_of(trace))
+        except RunError as error:
+            return Attempt(None, error.failure)
+        meter.count(trace["usage"], replayed_seconds=None if paid else trace["seconds"])
+        return Attempt(trace if paid else {**trace, "run_id": new_run_id()})
+
+
+def _input(task: Task) -> dict[str, Any]:
+    text = {"type": "text", "text": task.question}
+    content = [text, *map(_image_block, task.images)] if task.images else task.question
+    return {"messages": [{"role": "user", "content": content}]}
+
+
+def _image_block(path: Path) -> dict[str, str]:
+    """The file as it is, so that both stores give it the same reference."""
+    data = base64.b64encode(read_image_file(path, str(path))).decode()
+    return {"type": "image", "base64": data, "mime_type": "application/octet-stream"}
+
+
+def _trace(state: dict[str, Any], images: list[str]) -> Trace:
+    """Images that the run's tools made stay on the server."""
+    for step in state["steps"]:
+        step["images"] = [image for image in step["images"] if image in images]
+    return cast(Trace, {key: state[key] for key in Trace.__annotations__ if key in state})
