@@ -1,11 +1,16 @@
 """What can be asked of all runs without opening their files. It follows from those files."""
 
+import hashlib
 import json
+import os
 import sqlite3
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import closing
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
+
+import orjson
 
 from expseek.errors import ExpseekError
 from expseek.records import follows_guidance
@@ -16,13 +21,12 @@ from expseek.traces.format import SUFFIX, Trace, read_trace
 _Result = TypeVar("_Result")
 _Rows = dict[str, list[tuple[Any, ...]]]
 
-# Nothing waits for the disk, because a damaged index is built again.
+# Nothing waits for the disk, because an index that is damaged or of another shape is built again.
 _SCHEMA = """
 PRAGMA synchronous = OFF;
 PRAGMA secure_delete = ON;
 CREATE TABLE IF NOT EXISTS runs (
-    run_id TEXT PRIMARY KEY, stamp TEXT, started TEXT, question TEXT, answer TEXT, status TEXT,
-    correct INTEGER, graded_by TEXT
+    run_id TEXT PRIMARY KEY, stamp TEXT, correct INTEGER, graded_by TEXT, summary BLOB
 );
 CREATE TABLE IF NOT EXISTS uses (run_id TEXT, entry_id TEXT, PRIMARY KEY (run_id, entry_id));
 CREATE INDEX IF NOT EXISTS uses_by_entry ON uses (entry_id);
@@ -50,13 +54,52 @@ class Outcome(NamedTuple):
 
 class RunSummary(NamedTuple):
     run_id: str
-    started: str
-    question: str
-    answer: str
-    status: str
+    started: str = ""
+    question: str = ""
+    answer: str = ""
+    status: str = ""
     """The stop reason, `error`, `unfinished`, or why the file cannot be read."""
-    correct: bool | None
-    graded_by: str | None
+    correct: bool | None = None
+    graded_by: str | None = None
+    task: str = ""
+    """The same for all runs of one question with the same images."""
+    confidence: float | None = None
+    supported: bool | None = None
+    entropies: Sequence[float | None] = ()
+    """The mean of each step."""
+    guided: Sequence[int] = ()
+    """The indexes of the steps that got guidance."""
+
+
+def summary_of(run_id: str, trace: Trace) -> RunSummary:
+    run, steps, grade = trace["run"], trace["steps"], trace.get("grade")
+    return RunSummary(
+        run_id=run_id,
+        started=run["started"] or "",
+        question=clip(run["question"], _SUMMARY_CHARS),
+        answer=clip(trace.get("answer") or "", _SUMMARY_CHARS),
+        status=trace.get("stop_reason") or ("error" if trace.get("error") else "unfinished"),
+        correct=grade["correct"] if grade else None,
+        graded_by=grade["by"] if grade else None,
+        task=hashlib.sha256(orjson.dumps([run["question"], run.get("images")])).hexdigest()[:16],
+        confidence=trace.get("confidence"),
+        supported=trace.get("supported"),
+        entropies=[step["entropy"] and round(step["entropy"], 3) for step in steps],
+        guided=[number for number, step in enumerate(steps) if step["guidance"]],
+    )
+
+
+def newest_first(runs: Iterable[RunSummary]) -> list[RunSummary]:
+    return sorted(runs, key=attrgetter("started"), reverse=True)
+
+
+def stamp_of(path: Path | os.DirEntry[str]) -> str | None:
+    """Changes whenever the file does."""
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return None
+    return f"{status.st_size} {status.st_mtime_ns}"
 
 
 class Index:
@@ -88,11 +131,8 @@ class Index:
         return dict.fromkeys(entry_ids, Outcome()) | {id: Outcome(*rest) for id, *rest in rows}
 
     def summaries(self) -> list[RunSummary]:
-        query = f"SELECT {', '.join(RunSummary._fields)} FROM runs ORDER BY started DESC, run_id"
-        runs = map(RunSummary._make, self._read(query))
-        return [
-            run if run.correct is None else run._replace(correct=bool(run.correct)) for run in runs
-        ]
+        rows = self._read("SELECT summary FROM runs ORDER BY run_id")
+        return newest_first(RunSummary(*orjson.loads(summary)) for (summary,) in rows)
 
     def check(self) -> None:
         self._using(lambda database: database.execute("BEGIN IMMEDIATE"))
@@ -112,7 +152,9 @@ class Index:
 
     def _catch_up(self, database: sqlite3.Connection) -> None:
         indexed = set(database.execute("SELECT run_id, stamp FROM runs"))
-        saved = {(path.stem, _stamp(path)) for path in self._folder.glob(f"*{SUFFIX}")}
+        with os.scandir(self._folder) as entries:
+            files = [entry for entry in entries if entry.name.endswith(SUFFIX)]
+        saved = {(file.name.removesuffix(SUFFIX), stamp_of(file)) for file in files}
         self._refresh(database, sorted({run_id for run_id, _ in indexed ^ saved}))
 
     def _refresh(self, database: sqlite3.Connection, run_ids: list[str]) -> None:
@@ -142,16 +184,8 @@ class Index:
         return attempt()
 
 
-def _stamp(path: Path) -> str | None:
-    try:
-        status = path.stat()
-    except FileNotFoundError:
-        return None
-    return f"{status.st_size} {status.st_mtime_ns}"
-
-
 def _rows(path: Path) -> _Rows:
-    stamp = _stamp(path)  # Taken first, so that a line added meanwhile is read next time.
+    stamp = stamp_of(path)  # Taken first, so that a line added meanwhile is read next time.
     try:
         return _trace_rows(path.stem, stamp, read_trace(path))
     except FileNotFoundError:
@@ -160,25 +194,20 @@ def _rows(path: Path) -> _Rows:
         problem = str(error)
     except (KeyError, TypeError, AttributeError):
         problem = f"{path} does not describe a run"
-    return {"runs": [(path.stem, stamp, "", "", "", problem, None, None)]}
+    return {"runs": [_run_row(RunSummary(path.stem, status=problem), stamp)]}
+
+
+def _run_row(run: RunSummary, stamp: str | None) -> tuple[Any, ...]:
+    return run.run_id, stamp, run.correct, run.graded_by, orjson.dumps(tuple(run))
 
 
 def _trace_rows(run_id: str, stamp: str | None, trace: Trace) -> _Rows:
     run: Any = trace["run"]
     steps: list[Any] = trace["steps"]
-    grade = trace.get("grade")
-    summary = (
-        run["started"],
-        clip(run["question"], _SUMMARY_CHARS),
-        clip(trace.get("answer") or "", _SUMMARY_CHARS),
-        trace.get("stop_reason") or ("error" if trace.get("error") else "unfinished"),
-        grade["correct"] if grade else None,
-        grade["by"] if grade else None,
-    )
     used = [id for step in steps if step["guidance"] for id in step["guidance"]["lessons"]]
     used += (run.get("briefing") or {}).get("used", [])
     return {
-        "runs": [(run_id, stamp, *summary)],
+        "runs": [_run_row(summary_of(run_id, trace), stamp)],
         "uses": [(run_id, id) for id in used],
         # Guidance shifts the next step's entropy, so that step is left out.
         "entropies": [
