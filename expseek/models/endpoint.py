@@ -1,6 +1,7 @@
 """Connects a role (agent, guide or judge) to its OpenAI-compatible endpoint."""
 
 import json
+import re
 import time
 from functools import cache
 from typing import Any
@@ -22,6 +23,9 @@ _EMBEDDED_CONTEXT = 8192
 _EMBEDDED_TIMEOUT = 3600
 _PROBE_TIMEOUT = 2
 _OPENAI = "https://api.openai.com/v1"
+# Unread, these thousands of lists would cost ten times the parsing in garbage collection.
+_TOKEN_BYTES = re.compile(rb'"bytes": ?\[[0-9, ]*\]')
+_ROLES = {"system": "system", "human": "user", "ai": "assistant"}
 _GRAMMAR_FIELDS = {
     "llamacpp": ("grammar",),
     "vllm": ("structured_outputs", "grammar"),
@@ -39,7 +43,10 @@ class _Endpoint(BaseChatOpenAI):
         run_manager: Any = None,
         **kwargs: Any,
     ) -> ChatResult:
-        payload = self._get_request_payload(messages, stop=stop, **kwargs)
+        payload = self._get_request_payload([], stop=stop, **kwargs)
+        # Our messages are plain, so they skip both libraries' slow walks through every one.
+        turns = [{"role": _ROLES[each.type], "content": each.content} for each in messages]
+        payload["extra_body"] = {**payload.get("extra_body", {}), "messages": turns}
         with self.client.with_streaming_response.create(**payload) as response:
             body = _read_body(response, payload["timeout"])
         try:
@@ -65,7 +72,7 @@ def _read_body(response: openai.APIResponse[Any], seconds: float) -> bytes:
 
 def _read_json(body: bytes) -> dict[str, Any]:
     try:
-        completion: dict[str, Any] = orjson.loads(body)
+        completion: dict[str, Any] = orjson.loads(_TOKEN_BYTES.sub(b'"bytes":0', body))
     except orjson.JSONDecodeError:  # Python servers write NaN and -Infinity.
         completion = json.loads(body.decode(errors="replace"))
     if not completion.get("choices"):
