@@ -10,7 +10,7 @@ from expseek.settings import StepKind
 
 StopReason = Literal[
     "answer", "max_steps", "repeated_action", "unreadable", "context", "model_error",
-    "low_confidence",
+    "low_confidence", "token_limit", "time_limit",
 ]  # fmt: skip
 ToolStatus = Literal["ok", "empty", "error", "outage", "unreadable"]
 Trigger = Literal[
@@ -65,6 +65,8 @@ class Guidance(TypedDict):
     """Ids of the triplets behind the text."""
     quotes: NotRequired[list[Citation]]
     """What the run has read that bears on the question. Page text, so never part of `text`."""
+    by: NotRequired[Literal["user"]]
+    """Present when a person wrote the text, at a pause or in a fork."""
 
 
 class Step(TypedDict):

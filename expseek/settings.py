@@ -175,6 +175,15 @@ class Settings(BaseSettings):
     max_steps: int = _option(
         30, "The most steps in a run, the answer included.", ge=1, le=MOST_STEPS
     )
+    max_run_tokens: int = _option(
+        10_000_000, "A run ends with its best answer after this many tokens, in and out.", ge=1
+    )
+    max_run_seconds: float = _option(
+        14_400,
+        "A run ends with its best answer after this much work; pauses do not count.",
+        gt=0,
+        allow_inf_nan=False,
+    )
     max_experiences: int = _option(120, "Learning prunes its own experiences to this many.", ge=1)
     workers: int = _option(8, "Queries, pages or rollouts handled at once.", ge=1, le=512)
     chroma_url: Url | None = _option(

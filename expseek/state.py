@@ -1,15 +1,21 @@
 """What a run holds: JSON values only, so that any checkpointer can store them."""
 
-from typing import Annotated, Any
+from collections.abc import Sequence
+from functools import reduce
+from typing import Annotated, Any, NotRequired
 
 from langchain_core.messages import AnyMessage
-from langgraph.graph.message import add_messages
+from langgraph.channels import DeltaChannel
+from langgraph.graph.message import _messages_delta_reducer
 from langgraph.managed import RemainingSteps
 from typing_extensions import TypedDict
 
-from expseek.records import Bands, Briefing, Conclusion, Run, Step, Usage
+from expseek.records import Bands, Briefing, Conclusion, Run, Step, StopReason, Usage
 
 Update = dict[str, Any]
+
+# A checkpoint stores only what its node added to these lists, and a whole copy this rarely.
+_WRITES_TO_A_COPY = 500
 
 
 def merge_steps(steps: list[Step], latest: list[Step]) -> list[Step]:
@@ -17,8 +23,15 @@ def merge_steps(steps: list[Step], latest: list[Step]) -> list[Step]:
     return steps[: latest[0]["index"]] + latest if latest else []
 
 
+def _merge_writes(steps: list[Step], writes: Sequence[list[Step]]) -> list[Step]:
+    return reduce(merge_steps, writes, steps)
+
+
 class Input(TypedDict):
-    messages: Annotated[list[AnyMessage], add_messages]
+    messages: Annotated[
+        list[AnyMessage],
+        DeltaChannel(_messages_delta_reducer, snapshot_frequency=_WRITES_TO_A_COPY),
+    ]
 
 
 class Output(Input, Conclusion):
@@ -28,9 +41,24 @@ class Output(Input, Conclusion):
     usage: Usage
     seconds: float
     briefing: Briefing | None
-    steps: Annotated[list[Step], merge_steps]
+    steps: Annotated[list[Step], DeltaChannel(_merge_writes, snapshot_frequency=_WRITES_TO_A_COPY)]
 
 
 class State(Output):
     trace_bytes: int
+    stepping: bool
+    finished_calls: NotRequired[list[dict[str, Any]]]
     remaining_steps: RemainingSteps
+
+
+class Progress(TypedDict):
+    """What the operations read, from the graph's state or from the middleware's."""
+
+    run_id: str
+    run: Run
+    steps: list[Step]
+    bands: Bands
+    stop_reason: StopReason | None
+    usage: Usage
+    seconds: float
+    trace_bytes: int

@@ -7,6 +7,7 @@ import click
 
 from expseek.cli.ask import ask
 from expseek.cli.calibrate import calibrate
+from expseek.cli.continuing import fork, resume
 from expseek.cli.doctor import doctor
 from expseek.cli.evaluate import evaluate
 from expseek.cli.feedback import feedback
@@ -19,7 +20,7 @@ from expseek.text import one_line
 
 
 @click.group(
-    commands=[ask, learn, evaluate, calibrate, view, kb, feedback, traces, doctor],
+    commands=[ask, resume, fork, learn, evaluate, calibrate, view, kb, feedback, traces, doctor],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="expseek")

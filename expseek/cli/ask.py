@@ -1,16 +1,15 @@
 """expseek ask"""
 
 from pathlib import Path
-from typing import Any
 
 import click
 
 from expseek.cli.options import with_settings
-from expseek.cli.output import print_json, printable
-from expseek.records import Conclusion
 from expseek.settings import Settings
 
-_RESULT = ("run_id", *Conclusion.__annotations__, "usage", "seconds", "briefing", "bands", "steps")
+step_option = click.option(
+    "--step", is_flag=True, help="Stop at each gate, to accept, edit or write the guidance."
+)
 
 
 @click.command()
@@ -23,24 +22,18 @@ _RESULT = ("run_id", *Conclusion.__annotations__, "usage", "seconds", "briefing"
     metavar="PATH",
     help="An image that the question is about. Repeatable.",
 )
+@step_option
 @with_settings()
-def ask(question: str, images: list[Path], settings: Settings, as_json: bool) -> None:
+def ask(question: str, images: list[Path], step: bool, settings: Settings, as_json: bool) -> None:
     """Answer a question, showing each step, its entropy and any guidance."""
-    from expseek.cli.live import LiveRun
+    from langgraph.checkpoint.memory import InMemorySaver
+
+    from expseek.cli.driving import drive
     from expseek.graph import wire
     from expseek.nodes.agent import assemble
     from expseek.nodes.messages import question_message
 
-    state: dict[str, Any] = {}
-    with LiveRun(settings) as live:
-        agent = assemble(settings)
-        asked = {"messages": [question_message(question, list(map(agent.images.add_file, images)))]}
-        for state in wire(agent).stream(
-            asked, stream_mode="values", output_keys=[*_RESULT, "messages"]
-        ):
-            live.show(state)
-    if as_json:
-        print_json({key: state[key] for key in _RESULT})
-    else:
-        click.echo(printable(state["messages"][-1].text))
-        live.show_closing(state)
+    agent = assemble(settings)
+    asked = {"messages": [question_message(question, list(map(agent.images.add_file, images)))]}
+    graph = wire(agent, InMemorySaver() if step else None)
+    drive(graph, asked, settings, step=step, as_json=as_json)

@@ -1,5 +1,6 @@
 """Shows a run on standard error as it happens."""
 
+from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
 
@@ -22,23 +23,35 @@ class LiveRun(ExitStack):
         self._traces = TraceStore(settings.home / "traces")
         self._console = console(stderr=True)
         self._shown: set[tuple[int, Line]] = set()
+        self._has_begun = False
+        self._spinner = self._console.status("working")
+        self.callback(self.stop_spinner)
 
-    def show(self, state: dict[str, Any]) -> None:
-        if (briefing := state.get("briefing")) and not state["steps"]:
+    def show(self, state: Mapping[str, Any]) -> None:
+        if not state.get("run_id"):
+            return
+        steps, is_first = state["steps"], not self._has_begun
+        self._has_begun = True
+        if is_first and (briefing := state["briefing"]):
             self._print("briefing", clip(briefing["text"], 800) or "nothing stored applies", "blue")
             for note in briefing["notes"]:
                 self._print("note", note, "red")
-        for step in state.get("steps", [])[-1:]:
-            if not self._shown:  # Not sooner, or it would fight the download's progress bar.
-                self.enter_context(self._console.status("working"))
+        for step in steps if is_first else steps[-1:]:
+            if not self._shown:
+                self._print("", f"Run {state['run_id']}", "dim")
             for line in _lines(step):
                 if (step["index"], line) not in self._shown:
                     self._shown.add((step["index"], line))
                     self._print(*line)
-        if state.get("answer"):
+        if state["answer"]:
             self._console.print()
+        if steps and not is_first:  # Not sooner, or it would fight a download's progress bar.
+            self._spinner.start()
 
-    def show_closing(self, state: dict[str, Any]) -> None:
+    def stop_spinner(self) -> None:
+        self._spinner.stop()
+
+    def show_closing(self, state: Mapping[str, Any]) -> None:
         self._console.print()
         for citation in state["citations"]:
             self._print("source", f"{citation['source']}: “{citation['quote']}”", "")

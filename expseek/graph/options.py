@@ -5,11 +5,16 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from expseek.graph.expectations import Expectations
+from expseek.operations.starting import run_options
 from expseek.settings import RUN_OPTIONS, Settings
 
 
 class _Options(BaseModel):
     model_config = ConfigDict(extra="ignore")
+
+    step: bool | None = Field(
+        None, description="Interrupt at each gate, to accept, change or write the guidance."
+    )
 
     expects: Expectations | None = Field(
         None, description="Use this knowledge revision, and refuse the run if the models differ."
@@ -37,8 +42,13 @@ def expectations_in(context: object) -> Expectations | None:
     return context.expects if isinstance(context, _Options) else None
 
 
-def with_options(settings: Settings, context: object) -> Settings:
+def options_of(context: object) -> dict[str, Any]:
     """A subgraph is handed its host's context, which is none of our business."""
-    if not isinstance(context, RunOptions):
-        return settings
-    return settings.changed(**context.model_dump(exclude_none=True, exclude={"expects"}))
+    return context.model_dump(exclude_none=True) if isinstance(context, RunOptions) else {}
+
+
+def with_options(settings: Settings, options: dict[str, Any]) -> Settings:
+    """Only run options are taken, also from state, which a client of a server can write."""
+    own = run_options(settings)
+    changes = {name: options[name] for name in own if options.get(name, own[name]) != own[name]}
+    return settings.changed(**changes) if changes else settings

@@ -9,13 +9,14 @@ from langgraph.types import Checkpointer
 
 from expseek.graph.options import RunOptions
 from expseek.graph.running import runnable
-from expseek.nodes import entropy_gate
 from expseek.nodes.act import act
 from expseek.nodes.agent import Agent, assemble
 from expseek.nodes.answer_refine import answer_refine
+from expseek.nodes.entropy_gate import after_act, after_gate, after_guide, after_pause, assess
 from expseek.nodes.finish import finish
 from expseek.nodes.guide import guide
 from expseek.nodes.observe import observe
+from expseek.nodes.pause import pause
 from expseek.nodes.prepare import prepare
 from expseek.nodes.toolbox import Tools
 from expseek.settings import MOST_STEPS, Settings
@@ -42,14 +43,19 @@ def create_graph(
 
 def wire(agent: Agent, checkpointer: Checkpointer = None) -> Graph:
     graph = StateGraph(State, RunOptions, input_schema=Input, output_schema=Output)
-    for node in (prepare, act, observe, guide, answer_refine, finish):
+    for node in (prepare, act, observe, assess, guide, answer_refine, pause, finish):
         graph.add_node(node.__name__, runnable(node, agent))
     graph.add_edge(START, "prepare")
     graph.add_edge("prepare", "act")
-    graph.add_conditional_edges("act", entropy_gate.after_act)
-    graph.add_conditional_edges("observe", entropy_gate.after_observe)
-    graph.add_edge("guide", "act")
-    graph.add_conditional_edges("answer_refine", entropy_gate.after_refine)
+    for source, edge, targets in (
+        ("act", after_act, ["observe", "assess", "answer_refine", "pause", "finish"]),
+        ("observe", after_gate, ["assess", "guide", "pause", "act"]),
+        ("assess", after_gate, ["guide", "answer_refine", "pause", "act", "finish"]),
+        ("guide", after_guide, ["pause", "act"]),
+        ("answer_refine", after_guide, ["pause", "act", "finish"]),
+        ("pause", after_pause, ["act", "finish"]),
+    ):
+        graph.add_conditional_edges(source, edge, targets)
     graph.add_edge("finish", END)
     compiled = graph.compile(checkpointer, name="expseek")
-    return compiled.with_config(recursion_limit=3 * MOST_STEPS + 10)
+    return compiled.with_config(recursion_limit=5 * MOST_STEPS + 10)

@@ -4,7 +4,7 @@ import logging
 import math
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +18,8 @@ from expseek.models import failures
 from expseek.models.request import Request
 
 _log = logging.getLogger(__name__)
+
+Call = Callable[[Sequence[BaseMessage], dict[str, Any]], Any]
 
 _ATTEMPTS = 4
 _DEADLINE_IN_TIMEOUTS = 1.4
@@ -52,8 +54,11 @@ class Connection:
     refused: dict[str, float] = field(default_factory=dict)
     """What to leave out, and until when."""
 
-    def send(self, request: Request) -> tuple[Any, int]:
-        """The model's message, and how many logprobs were asked for in the end."""
+    def send(self, request: Request, call: Call | None = None) -> tuple[Any, int]:
+        """The model's message, and how many logprobs were asked for in the end.
+
+        `call` takes the messages and the request's fields, for a host that calls the model itself.
+        """
         known = {name for name, until in self.refused.copy().items() if until > time.monotonic()}
         learned: dict[str, float] = {}
         while True:
@@ -64,7 +69,7 @@ class Connection:
                     each.model_copy(update={"content": str(each.text)}) for each in messages
                 ]
             try:
-                message = self._call(messages, fields)
+                message = (call or self._call)(messages, fields)
             except openai.APIStatusError as error:
                 has_images = any(isinstance(each.content, list) for each in messages)
                 if not (has_images and failures.refuses_images(error)):

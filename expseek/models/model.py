@@ -46,7 +46,7 @@ class Model:
     def reply(self, request: Request) -> Reply:
         connection = self.connection
         try:
-            reply = _read(*connection.send(request))
+            reply = read_reply(*connection.send(request))
         except Exception as error:  # noqa: BLE001  A caller's chat model may raise anything.
             key = connection.key.get_secret_value() if connection.key else ""
             reason = failures.explain(
@@ -64,7 +64,7 @@ class Model:
         return reply
 
 
-def _read(message: AIMessage | str, top_logprobs: int) -> Reply:
+def read_reply(message: AIMessage | str, top_logprobs: int) -> Reply:
     if isinstance(message, str):
         message = AIMessage(message)
     metadata = message.response_metadata

@@ -39,12 +39,14 @@ def open_models(
             return agent
         return from_settings(role, name or agent.name)
 
-    agent = from_settings("agent", settings.model) if model is None else _callers(model)
-    guide = helper("guide", settings.guide_model) if guide_model is None else _callers(guide_model)
+    agent = from_settings("agent", settings.model) if model is None else callers_model(model)
+    guide = (
+        helper("guide", settings.guide_model) if guide_model is None else callers_model(guide_model)
+    )
     return Models(agent, guide, helper("judge", settings.judge_model))
 
 
-def _callers(chat: LanguageModelLike) -> Model:
+def callers_model(chat: LanguageModelLike) -> Model:
     inner: Any = chat
     while wrapped := getattr(inner, "bound", None) or getattr(inner, "runnable", None):
         inner = wrapped  # What .bind(), .with_retry() and .with_fallbacks() wrap.

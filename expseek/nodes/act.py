@@ -2,23 +2,23 @@
 
 import json
 from dataclasses import replace
-from itertools import count
 
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import BaseMessage
 
 from expseek.errors import ContextFullError, ServiceError
-from expseek.guidance.bands import choose_bands
 from expseek.guidance.gate import step_random
 from expseek.guidance.trouble import repeats, stuck
-from expseek.models.entropy import signals
 from expseek.models.request import Reply, Request
 from expseek.nodes.agent import Agent
-from expseek.nodes.entropy_gate import decide
+from expseek.nodes.entropy_gate import with_gate
+from expseek.nodes.messages import calling_message
+from expseek.operations.gating import limit_reached
+from expseek.operations.measuring import add_step, measured_step
 from expseek.prompts import render
 from expseek.protocol.grammar import Allowed, step_grammar
 from expseek.protocol.parser import Parsed, parse_step
 from expseek.protocol.transcript import conversation
-from expseek.records import Run, Step, StopReason, latest_answer, new_step, run_images
+from expseek.records import Run, Step, StopReason, latest_answer, run_images
 from expseek.state import State, Update
 from expseek.text import clip, estimate_tokens
 
@@ -29,7 +29,10 @@ _NODES_IN_A_STEP_AND_A_LAST_ONE = 5  # act, observe, guide; then act and finish.
 
 def act(state: State, agent: Agent) -> Update:
     run, steps = state["run"], state["steps"]
-    ending = stuck(steps) or _out_of_steps(state, agent)
+    spent = limit_reached(state, agent.settings)
+    if spent and latest_answer(steps):
+        return {"stop_reason": spent}
+    ending = spent or stuck(steps) or _out_of_steps(state, agent)
     try:
         reply, trimmed, ending = _reply_within_context(agent, run, steps, ending)
     except ServiceError as error:
@@ -40,33 +43,20 @@ def act(state: State, agent: Agent) -> Update:
 
     step = _read_step(reply, steps, last=ending is not None)
     step["trimmed"] = trimmed
-    update: Update = {
-        "steps": [step],
-        "tokens": {"tokens": reply["tokens"], "token_entropies": reply["entropies"]},
-    }
-    bands = state["bands"]
-    # A band belongs to one k, which is known once the server has given logprobs.
-    if step["entropy"] is not None and all(past["entropy"] is None for past in steps):
-        knowledge = agent.knowledge.snapshot(run["revision"])
-        bands = update["bands"] = choose_bands(
-            agent.settings, run["model"], step["top_logprobs"], knowledge, agent.earlier_runs
-        )
-    if ending:
-        decide(agent, run, [*steps, step], bands, last=True)
-        return {**update, "stop_reason": ending}
-    if step["kind"] == "answer":
-        decide(agent, run, [*steps, step], bands)
+    update = add_step(state, agent, step, reply)
+    if ending or step["kind"] == "answer":
+        banded: State = {**state, "bands": update.get("bands", state["bands"])}
+        update["steps"] = [with_gate(banded, agent, step, last=ending is not None)]
     elif step["tool_calls"]:
-        update["messages"] = [_message(state["run_id"], step)]
-    return update
+        update["messages"] = [calling_message(state["run_id"], step)]
+    return {**update, "stop_reason": ending} if ending else update
 
 
 def _out_of_steps(state: State, agent: Agent) -> StopReason | None:
     """A host's recursion limit is a step budget too."""
-    last = len(state["steps"]) + 1 >= agent.settings.max_steps
-    return (
-        "max_steps" if last or state["remaining_steps"] < _NODES_IN_A_STEP_AND_A_LAST_ONE else None
-    )
+    extra_nodes = state["stepping"] + (agent.settings.trigger == "judge")
+    cramped = state["remaining_steps"] < _NODES_IN_A_STEP_AND_A_LAST_ONE + extra_nodes
+    return "max_steps" if cramped or len(state["steps"]) + 1 >= agent.settings.max_steps else None
 
 
 def _reply_within_context(
@@ -138,17 +128,13 @@ def _read_step(reply: Reply, steps: list[Step], *, last: bool) -> Step:
     elif prose and _may_answer_plainly(steps, last=last):
         thought = "" if parsed.thought == prose else parsed.thought
         parsed, prose = Parsed(thought, answer=prose), ""
-    measured = signals(reply["tokens"], reply["entropies"])
-    step = new_step(
+    step = measured_step(
         len(steps),
-        text=reply["text"],
+        reply,
         thought=parsed.thought,
         tool_calls=parsed.calls,
         answer=parsed.answer,
         untagged=prose,
-        entropy=measured.get("mean"),
-        signals=measured,
-        top_logprobs=reply["top_logprobs"],
     )
     if parsed.problem:
         step["status"] = "unreadable"
@@ -167,12 +153,3 @@ def _may_answer_plainly(steps: list[Step], *, last: bool) -> bool:
         return False
     native = any(step["tool_calls"] and '"name"' not in step["text"] for step in steps)
     return last or native or (bool(steps) and steps[-1]["status"] == "unreadable")
-
-
-def _message(run_id: str, step: Step) -> AIMessage:
-    ids = (f"call_{run_id[-8:]}_{step['index']}_{number}" for number in count())
-    calls = [
-        {"name": call["name"], "args": call["arguments"], "id": next(ids)}
-        for call in step["tool_calls"]
-    ]
-    return AIMessage(step["thought"], tool_calls=calls)

@@ -4,30 +4,18 @@ from dataclasses import dataclass
 
 from langchain_core.language_models import LanguageModelLike
 
-from expseek.guidance.guide import Guide
-from expseek.images import ImageStore
-from expseek.knowledge import KnowledgeBase
 from expseek.models.replay import Memory
-from expseek.models.roles import Models, open_models
+from expseek.models.roles import open_models
 from expseek.nodes.toolbox import Toolbox, Tools
+from expseek.operations.coach import Coach, open_coach
 from expseek.protocol.transcript import Frame, frame
-from expseek.records import Run, Step
+from expseek.records import Run
 from expseek.settings import Settings
-from expseek.traces import TraceStore
 
 
-@dataclass(frozen=True)
-class Agent:
-    settings: Settings
-    models: Models
+@dataclass(frozen=True, kw_only=True)
+class Agent(Coach):
     tools: Toolbox
-    images: ImageStore
-    knowledge: KnowledgeBase
-    traces: TraceStore
-    earlier_runs: TraceStore
-    """Where provisional bands come from."""
-    revision: int | None = None
-    """Of the knowledge. By default each run takes the latest."""
 
     def frame(self, run: Run) -> Frame:
         """A small model, and the paper's web agent, hear of image tools only with an image."""
@@ -35,10 +23,6 @@ class Agent:
         has_images = any(turn["images"] for turn in [*run["earlier_turns"], run])
         plain = not has_images and (small or self.settings.method == "paper")
         return frame(self.tools.schemas(plain=plain), self.images, small_model=small)
-
-    def guide(self, run: Run, steps: list[Step]) -> Guide:
-        knowledge = self.knowledge.snapshot(run["revision"])
-        return Guide(run, steps, self.frame(run), self.settings, self.models, knowledge)
 
 
 def assemble(
@@ -51,14 +35,7 @@ def assemble(
     """`remember` keeps the responses of models and of the web."""
     models = open_models(settings, model, guide_model, remember)
     settings = settings.changed(model=models.agent.name) if model else settings
-    images = ImageStore(settings.home / "images")
-    traces = TraceStore(settings.home / "traces")
+    coach = open_coach(settings, models)
     return Agent(
-        settings=settings,
-        models=models,
-        tools=Toolbox(settings, tools, models.guide, images, remember),
-        images=images,
-        knowledge=KnowledgeBase(settings),
-        traces=traces,
-        earlier_runs=traces,
+        **vars(coach), tools=Toolbox(settings, tools, models.guide, coach.images, remember)
     )

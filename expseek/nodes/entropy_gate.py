@@ -2,36 +2,46 @@
 
 from typing import Literal
 
-from expseek.guidance.gate import assess
 from expseek.nodes.agent import Agent
-from expseek.records import Bands, Run, Step
-from expseek.state import State
+from expseek.operations.gating import assessed, fired
+from expseek.records import Step
+from expseek.state import State, Update
+
+Onward = Literal["act", "finish"]
+AfterGate = Literal["assess", "guide", "answer_refine", "pause", "act", "finish"]
 
 
-def decide(agent: Agent, run: Run, steps: list[Step], bands: Bands, *, last: bool = False) -> None:
-    def judge() -> bool | None:
-        return agent.guide(run, steps).judge()
+def with_gate(state: State, agent: Agent, step: Step, *, last: bool = False) -> Step:
+    """A judge is left to `assess`, so that the step is saved before another model is called."""
+    if agent.settings.trigger == "judge" and not last:
+        return step.copy()
+    return assessed(state, agent, step, last=last)
 
-    steps[-1]["gate"] = assess(run, steps, bands, agent.settings, judge=judge, last=last)
+
+def assess(state: State, agent: Agent) -> Update:
+    return {"steps": [assessed(state, agent, state["steps"][-1])]}
 
 
-def after_act(state: State) -> Literal["observe", "answer_refine", "finish"]:
+def after_act(state: State) -> Literal["observe", AfterGate]:
     if state["stop_reason"]:
         return "finish"
-    if state["steps"][-1]["kind"] == "process":
-        return "observe"
-    return "answer_refine" if _fired(state) else "finish"
+    return "observe" if state["steps"][-1]["kind"] == "process" else after_gate(state)
 
 
-def after_observe(state: State) -> Literal["guide", "act"]:
-    return "guide" if _fired(state) else "act"
+def after_gate(state: State) -> AfterGate:
+    step = state["steps"][-1]
+    if step["gate"] is None:
+        return "assess"
+    if fired(step):
+        return "guide" if step["kind"] == "process" else "answer_refine"
+    return after_guide(state)
 
 
-def after_refine(state: State) -> Literal["act", "finish"]:
-    """Without guidance, the answer already given stands."""
-    return "act" if state["steps"][-1]["guidance"] else "finish"
+def after_guide(state: State) -> Literal["pause", Onward]:
+    return "pause" if state["stepping"] else after_pause(state)
 
 
-def _fired(state: State) -> bool:
-    gate = state["steps"][-1]["gate"]
-    return gate is not None and gate["fired"]
+def after_pause(state: State) -> Onward:
+    """Without guidance, an answer stands."""
+    step = state["steps"][-1]
+    return "act" if step["kind"] == "process" or step["guidance"] else "finish"

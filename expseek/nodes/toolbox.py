@@ -37,6 +37,7 @@ class Toolbox:
             return remember([key, reach], compute) if remember else compute()
 
         still = hold_still if remember else None
+        self.are_built_in = own is None
         self._more: Callable[[], list[BaseTool]] = list
         if own is None:
             own = research_tools(

@@ -1,7 +1,8 @@
 """A saved run: one JSON Lines file, appended to as the run goes.
 
 The first line holds the format version and the run. Each later line updates it: `step` is merged
-into the step of that index, and every other key replaces the value before it.
+into the step of that index, `call` joins the `finished_calls` of the step under way, and every
+other key replaces the value before it.
 """
 
 import secrets
@@ -40,7 +41,14 @@ class Trace(TypedDict):
     usage: Usage
     seconds: NotRequired[float]
     bands: NotRequired[Bands]
+    node: NotRequired[str]
+    """The graph's latest finished node."""
+    setup: NotRequired[dict[str, Any]]
+    """The settings, without keys. Absent when they are not enough to run the same agent again."""
+    finished_calls: NotRequired[list[dict[str, Any]]]
     forked_from: NotRequired[str]
+    forked_at: NotRequired[int]
+    """How many steps `expseek fork` kept."""
     error: NotRequired[str]
     stop_reason: NotRequired[StopReason | None]
     answer: NotRequired[str]
@@ -70,13 +78,17 @@ def read_trace(path: Path, size: int | None = None) -> Trace:
             if step := update.pop("step", None):
                 earlier = trace["steps"][step["index"] :]
                 trace["steps"][step["index"] :] = [{**earlier[0], **step} if earlier else step]
+                trace.pop("finished_calls", None)
+            if call := update.pop("call", None):
+                trace.setdefault("finished_calls", []).append(call)
         except (ValueError, TypeError, KeyError, AttributeError):
             raise InputError(f"{path}, line {number}: not a line of an expseek trace") from None
         trace |= update
     if trace.get("format") != FORMAT:
         raise InputError(f"{path} is not an expseek trace")
-    if trace.get("wrong_steps") is None:  # A null withdraws the verdicts.
-        trace.pop("wrong_steps", None)
+    for key in ("wrong_steps", "error"):
+        if trace.get(key) is None:  # A null withdraws it.
+            trace.pop(key, None)
     return cast(Trace, trace)
 
 

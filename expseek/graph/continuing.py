@@ -1,0 +1,89 @@
+"""Takes up a saved run from its trace: where it stopped, or as a fork from one of its steps."""
+
+from typing import Any, Literal, cast
+
+from langchain_core.messages import AnyMessage
+from langchain_core.runnables import RunnableConfig
+
+from expseek.errors import InputError
+from expseek.graph.wiring import Graph
+from expseek.guidance.conclusion import check_can_abstain, no_conclusion
+from expseek.nodes.agent import Agent
+from expseek.nodes.messages import calling_message, question_message
+from expseek.operations.measuring import bands_for
+from expseek.operations.starting import now, run_options
+from expseek.records import Guidance, Step, total_usage
+from expseek.state import State, Update
+from expseek.tools import check_documents
+from expseek.traces import Trace, new_run_id
+from expseek.traces.setup import setup_of
+
+_TRACE_ONLY = ("tokens", "token_entropies")
+
+
+def forked(trace: Trace, at: int, guidance: Guidance | Literal["gate"] | None) -> Trace:
+    """A new run of the first `at` steps. The last gets this guidance, or meets the gate again."""
+    steps = trace["steps"]
+    if not 1 <= at <= len(steps):
+        has = f"steps 1 to {len(steps)}" if steps else "no steps"
+        raise InputError(f"--at {at}: the run {trace['run_id']} has {has}")
+    step, dropped = steps[at - 1].copy(), steps[at:]
+    if isinstance(guidance, str):
+        step["gate"] = step["guidance"] = None
+        node = "act" if _awaits_tools(step) else "observe"
+    elif step["gate"] is None or _awaits_tools(step):
+        raise InputError(f"step {at} never finished, so it can take no guidance")
+    else:
+        step["guidance"], node = guidance, "pause"
+    unspent: Any = total_usage(*(each["usage"] for each in dropped))
+    usage: Any = trace["usage"]
+    return Trace(
+        run_id=new_run_id(),
+        run={**trace["run"], "started": now()},
+        steps=[*steps[: at - 1], step],
+        bands=trace.get("bands", {}),
+        usage=cast(Any, {key: usage[key] - unspent[key] for key in unspent}),
+        seconds=round(trace.get("seconds", 0) - sum(each["seconds"] for each in dropped), 3),
+        node=node,
+        forked_from=trace["run_id"],
+        forked_at=at,
+    )
+
+
+def state_of(trace: Trace) -> Update:
+    """The run as the graph's state would hold it."""
+    state: Update = {**no_conclusion(), "seconds": 0.0, "bands": {}, **trace}
+    state["briefing"] = trace["run"]["briefing"]
+    state["steps"] = [
+        {key: value for key, value in step.items() if key not in _TRACE_ONLY}
+        for step in trace["steps"]
+    ]
+    return {key: state[key] for key in state.keys() & State.__annotations__}
+
+
+def take_up(graph: Graph, agent: Agent, trace: Trace, thread: RunnableConfig, step: bool) -> None:
+    """Loads an unfinished run into an empty thread, from which `graph.invoke(None)` goes on."""
+    settings, run_id = agent.settings, trace["run_id"]
+    if settings.docs:
+        check_documents(settings)
+    run = trace["run"].copy()
+    check_can_abstain(settings, run["model"], agent.knowledge.snapshot(run["revision"]))
+    state = state_of(trace)
+    steps, bands, options = state["steps"], state["bands"], run_options(settings)
+    measured = next((each for each in steps if each["entropy"] is not None), None)
+    if measured and any(options[name] != run["options"].get(name) for name in ("band", "method")):
+        bands = bands_for(agent, run, measured)
+    run["options"], run["seed"] = options, run["seed"] if settings.seed is None else settings.seed
+    if agent.traces.size(run_id) == 0:
+        agent.traces.save(trace)
+    changes = {"run": run, "bands": bands, "setup": setup_of(settings), "error": None}
+    messages: list[AnyMessage] = [question_message(run["question"], run["images"])]
+    if steps and _awaits_tools(steps[-1]):
+        messages.append(calling_message(run_id, steps[-1]))
+    state |= {"messages": messages, "run": run, "bands": bands, "stepping": step}
+    state["trace_bytes"] = agent.traces.append(run_id, changes)
+    graph.update_state(thread, state, as_node=trace["node"])
+
+
+def _awaits_tools(step: Step) -> bool:
+    return bool(step["tool_calls"]) and step["observation"] is None

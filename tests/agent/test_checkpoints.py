@@ -1,0 +1,44 @@
+import pickle
+
+from langchain_core.language_models import GenericFakeChatModel
+from langgraph.checkpoint.memory import InMemorySaver
+
+from expseek import Settings, create_graph
+from tests.support.runs import INPUT, RIGHT, SEARCH, by_turn
+from tests.support.scripted import answer, call
+
+THREAD = {"configurable": {"thread_id": "1"}}
+
+
+def test_checkpoints_grow_in_step_with_the_run():
+    def read(page: int) -> str:
+        """Read a page."""
+        return f"Page {page} says 1874. " * 200
+
+    def stored_bytes(steps):
+        replies = [*(call("read", page=page) for page in range(steps - 1)), RIGHT]
+        saver = InMemorySaver()
+        graph = create_graph(
+            model=GenericFakeChatModel(messages=iter(replies)),
+            tools=[read],
+            settings=Settings(trigger="never", max_steps=200),
+            checkpointer=saver,
+        )
+        assert graph.invoke(INPUT, THREAD)["steps"] == graph.get_state(THREAD).values["steps"]
+        writes = [list(each.values()) for each in saver.writes.values()]
+        return len(pickle.dumps([saver.storage["1"][""], dict(saver.blobs), writes]))
+
+    assert stored_bytes(100) <= 12 * stored_bytes(10)
+
+
+def test_branches_of_a_thread_are_read_back_apart(scripted):
+    script = scripted(by_turn(SEARCH, RIGHT))
+    graph = create_graph(settings=Settings(trigger="never"), checkpointer=InMemorySaver())
+    first = graph.invoke(INPUT, THREAD)
+    history = list(graph.get_state_history(THREAD))
+    script.replies["agent"] = [answer("1911")]
+    second = graph.invoke(None, next(each for each in history if each.next == ("act",)).config)
+    assert (first["answer"], second["answer"]) == ("1874", "1911")
+    for config, result in ((history[0].config, first), (THREAD, second)):
+        stored = graph.get_state(config).values
+        assert (stored["steps"], stored["messages"]) == (result["steps"], result["messages"])
