@@ -1,0 +1,40 @@
+"""Calls the agent's model through its handler, asking for logprobs where that is known to work."""
+
+from collections.abc import Callable
+from typing import Any
+
+from langchain.agents.middleware.types import ModelRequest, ModelResponse
+from langchain_core.messages import AIMessage
+from langchain_openai.chat_models.base import BaseChatOpenAI
+
+from expseek.models import meter
+from expseek.models.model import read_reply
+from expseek.models.request import Reply, Request
+from expseek.operations.coach import Coach
+
+Handler = Callable[[ModelRequest[Any]], ModelResponse[Any]]
+
+
+def call_model(
+    request: ModelRequest[Any], handler: Handler, coach: Coach
+) -> tuple[ModelResponse[Any], AIMessage, Reply]:
+    model = request.model
+    own = getattr(model, "top_logprobs", None) or request.model_settings.get("top_logprobs")
+
+    def call(_: object, fields: dict[str, Any]) -> ModelResponse[Any]:
+        if "logprobs" not in fields:
+            return handler(request)
+        asked = {name: fields[name] for name in ("logprobs", "top_logprobs")}
+        if isinstance(model, BaseChatOpenAI):  # Settings would also reach a fallback model.
+            return handler(request.override(model=model.model_copy(update=asked)))
+        return handler(request.override(model_settings={**request.model_settings, **asked}))
+
+    wanted = Request([], 0, top_logprobs=0 if own else coach.settings.top_logprobs)
+    response, top_logprobs = coach.models.agent.connection.send(wanted, call)
+    replies = (each for each in reversed(response.result) if isinstance(each, AIMessage))
+    message = next(replies, AIMessage(""))
+    reply = read_reply(message, own or top_logprobs)
+    meter.count(reply["usage"])
+    if top_logprobs and not getattr(model, "logprobs", None):
+        message.response_metadata.pop("logprobs", None)  # They would swell every checkpoint.
+    return response, message, reply

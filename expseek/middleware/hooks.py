@@ -1,0 +1,105 @@
+"""The middleware: LangChain's hooks, each sync and async, over one implementation."""
+
+import threading
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import Any
+
+from cachetools import LRUCache
+from langchain.agents.middleware.types import (
+    AgentMiddleware,
+    ExtendedModelResponse,
+    ModelRequest,
+    ModelResponse,
+    hook_config,
+)
+from langchain_core.language_models import LanguageModelLike
+from langchain_core.messages import AIMessage, HumanMessage
+from langgraph.runtime import Runtime
+from langgraph.types import Command
+
+from expseek.middleware.calling import Handler
+from expseek.middleware.closing import close
+from expseek.middleware.prompting import guidance_text
+from expseek.middleware.state import Changes, ExperienceState, no_run
+from expseek.middleware.stepping import take_step
+from expseek.models.roles import callers_model, open_models
+from expseek.operations.coach import Coach, open_coach
+from expseek.operations.messages import GUIDE_NAME
+from expseek.operations.threads import in_thread, wait_for
+from expseek.settings import Settings
+from expseek.state import Update
+
+_MODELS_REMEMBERED = 32
+
+
+class ExperienceMiddleware(AgentMiddleware[ExperienceState, Any, Any]):
+    """Briefs an agent, guides its doubtful steps, sends doubted answers back and saves traces.
+
+    The guide is `guide_model`, else the one in `settings` or the environment, else the agent's
+    own model. One instance serves any number of agents, threads and concurrent runs.
+    """
+
+    state_schema = ExperienceState
+
+    def __init__(
+        self, *, guide_model: LanguageModelLike | None = None, settings: Settings | None = None
+    ) -> None:
+        super().__init__()
+        settings = settings or Settings()
+        self._guide_model = guide_model
+        self._coach = open_coach(settings, open_models(settings))
+        self._coaches = LRUCache[int, Coach](_MODELS_REMEMBERED)
+        self._lock = threading.Lock()
+
+    def before_agent(self, state: ExperienceState, runtime: Runtime[Any]) -> Update:
+        return no_run()
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Handler
+    ) -> ExtendedModelResponse[Any]:
+        """Does nearly all the work, since no other hook is told the agent's model."""
+        coach = self._coach_of(request.model)
+        changes = Changes(request.state, coach.traces)
+        response = take_step(request, handler, coach, changes)
+        return ExtendedModelResponse(response, Command(update=changes.update))
+
+    async def awrap_model_call(
+        self,
+        request: ModelRequest[Any],
+        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
+    ) -> ExtendedModelResponse[Any]:
+        return await in_thread(self.wrap_model_call, request, lambda own: wait_for(handler(own)))
+
+    @hook_config(can_jump_to=["model", "end"])
+    def after_model(self, state: ExperienceState, runtime: Runtime[Any]) -> Update | None:
+        if state.get("stop_reason"):
+            return {"jump_to": "end"}
+        steps = state.get("steps")
+        if not (steps and steps[-1]["kind"] == "answer" and steps[-1]["guidance"]):
+            return None
+        replies = (each.id for each in reversed(state["messages"]) if isinstance(each, AIMessage))
+        if next(replies, None) != state["expseek_links"][-1]["reply"]:
+            return None  # Other middleware has replied in the model's place.
+        guidance = HumanMessage(guidance_text(steps[-1]), name=GUIDE_NAME)
+        return {"messages": [guidance], "jump_to": "model"}
+
+    def after_agent(self, state: ExperienceState, runtime: Runtime[Any]) -> Update:
+        changes = Changes(state, self._coach.traces)
+        close(changes, self._coach)
+        return changes.update
+
+    async def aafter_agent(self, state: ExperienceState, runtime: Runtime[Any]) -> Update:
+        return await in_thread(self.after_agent, state, runtime)
+
+    def _coach_of(self, chat: LanguageModelLike) -> Coach:
+        """Kept, so that what a server refuses is learned once. It holds `chat`, and so its id."""
+        with self._lock:
+            if id(chat) not in self._coaches:
+                models = open_models(self._coach.settings, chat, self._guide_model)
+                # As a model apart from the guide and judge, which then get a digest of the run:
+                # no prompt of ours could extend this agent's own.
+                models = replace(models, agent=callers_model(chat))
+                settings = self._coach.settings.changed(model=models.agent.name)
+                self._coaches[id(chat)] = replace(self._coach, settings=settings, models=models)
+            return self._coaches[id(chat)]
