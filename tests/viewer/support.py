@@ -1,12 +1,13 @@
 """Traces written directly, for cases that would take many runs to bring about."""
 
+from expseek.models.entropy import SIGNALS
 from expseek.records import blank_run, new_step, total_usage
 
 
 def step(index, tokens=(("I", 0.1), (" look", 0.3)), **fields):
     texts, entropies = map(list, zip(*tokens, strict=True))
     mean = sum(entropies) / len(entropies)
-    measured = {"text": "".join(texts), "entropy": mean, "signals": {"mean": mean}}
+    measured = {"text": "".join(texts), "entropy": mean, "signals": dict.fromkeys(SIGNALS, mean)}
     return new_step(index, **measured | fields) | {"tokens": texts, "token_entropies": entropies}
 
 
