@@ -93,7 +93,8 @@ class Catalog:
 
     def _under(self, path: Path) -> Iterator[Listed]:
         known, self._by_file = self._by_file, {}
-        for folder, _, names in os.walk(path) if path.is_dir() else [(self.root, [], [path.name])]:
+        alone: list[tuple[str, list[str], list[str]]] = [(str(self.root), [], [path.name])]
+        for folder, _, names in os.walk(path) if path.is_dir() else alone:
             group = self.group_of(Path(folder))
             for name in sorted(names):
                 file = Path(folder, name)

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import dropwhile
 from typing import Any, NamedTuple
 
 from expseek.errors import ExpseekError
@@ -37,10 +37,11 @@ class Story:
         return self.trace["steps"]
 
     @property
-    def refinements(self) -> list[tuple[TracedStep, TracedStep]]:
-        """Each guided answer, and the answer that came after it."""
-        answers = [step for step in self.steps if step["answer"] is not None]
-        return [pair for pair in pairwise(answers) if pair[0]["guidance"]]
+    def refined_answers(self) -> list[TracedStep]:
+        """The answers from the first guided one on, if another came after it."""
+        answers = (step for step in self.steps if step["answer"] is not None)
+        chain = list(dropwhile(lambda step: not step["guidance"], answers))
+        return chain if len(chain) > 1 else []
 
     @property
     def quotes(self) -> list[str]:

@@ -13,7 +13,9 @@ import httpx
 import lxml.html
 import pytest
 
+from expseek import Settings
 from expseek.errors import InputError
+from expseek.knowledge import Calibration, Experience, KnowledgeBase
 from expseek.viewer import show
 from expseek.viewer.server import listen
 from tests.support.runs import REPOSITORY
@@ -102,6 +104,22 @@ def test_damaged_and_missing_runs_leave_the_rest_readable(store, viewer, as_path
     for path in ("runs/doomed", "runs/odd", "runs/broken", "compare", "images/x", "knowledge/x"):
         missing = get(f"{url}/{path}")
         assert (missing.status_code, "Cannot show this" in missing.text) == (404, True), path
+
+
+def test_knowledge_shows_calibrations_and_an_entrys_history(embedder, viewer):
+    knowledge, entry = KnowledgeBase(Settings()), Experience(action="Check dates.")
+    fitted = {"model": "agent", "top_logprobs": 20, "signal": "mean", "usable": True}
+    band = Calibration(kind="answer", lower=0.2, upper=0.4, **fitted)
+    confidence = Calibration(kind="confidence", report={"auroc": 0.75}, **fitted)
+    knowledge.commit("first", put=[entry, band, confidence])
+    knowledge.commit("second", put=[entry.model_copy(update={"action": "Check years."})])
+    url = f"{viewer()}/knowledge"
+    assert {"band 0.200–0.400 on mean", "0.75"} <= set(tree(url).xpath("//td/text()"))
+    assert tree(f"{url}?kind=experience").xpath("//a[@class='row']/@href") == [
+        f"/knowledge/{entry.id}"
+    ]
+    history = tree(f"{url}/{entry.id}").text_content()
+    assert all(text in history for text in ("Revision 2: changed", "Check dates.", "Check years."))
 
 
 def test_an_unchanged_run_is_not_sent_again(store, viewer):

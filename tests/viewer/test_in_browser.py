@@ -86,6 +86,14 @@ def test_a_guided_run_is_stepped_through_by_keyboard(guided, viewer, page):
     expect(page).to_have_url(re.compile("/runs/earlier#step-1$"))
 
 
+def test_a_fork_is_compared_with_its_parent(guided, cli, viewer, page):
+    fork = cli("fork", guided["run_id"], "--at", 2, "--guidance", "Try 1874.", "--json").json
+    page.goto(f"{viewer()}/runs/{fork['run_id']}")
+    page.locator(".facts").get_by_text(guided["run_id"]).click()
+    expect(page.get_by_text("They first differ at step 2")).to_be_visible()
+    expect(page.locator(".guidance:visible")).to_contain_text(["Reread it.", "written by a person"])
+
+
 def test_a_run_in_progress_is_followed(scripted, viewer, page):
     may_answer = threading.Event()
     scripted(by_turn(SEARCH, lambda body: may_answer.wait(60) and RIGHT))
@@ -102,6 +110,15 @@ def test_a_run_in_progress_is_followed(scripted, viewer, page):
         running.join()
     expect(page.locator(".answer")).to_have_text("1874")
     expect(shown(page)).to_have_text(["Step 2 · answer"])
+
+
+def test_a_long_run_keeps_its_current_step_in_view(store, viewer, page):
+    store.put(trace("long", steps=[step(number) for number in range(100)]))
+    page.goto(f"{viewer()}/runs/long#step-50")
+    page.locator(".rail").scroll_into_view_if_needed()
+    expect(page.locator(".rail [aria-current=true]")).to_be_in_viewport()
+    page.locator("svg [data-go='80']").click()
+    expect(shown(page)).to_contain_text(["Step 80"])
 
 
 def test_filters_combine_and_pages_keep_them(store, viewer, page):

@@ -83,8 +83,6 @@
     root.addEventListener("change", ({ target }) => target.form?.submit());
     if (ownsPage) addEventListener("hashchange", () => stepInAddress() && go(stepInAddress()));
 
-    let shown = root.querySelector("[data-follow]")?.innerHTML;
-
     async function refresh(region) {
       const headers = region.dataset.tag ? { "If-None-Match": region.dataset.tag } : {};
       const response = await fetch(location.pathname + location.search, { headers });
@@ -92,8 +90,7 @@
       const page = new DOMParser().parseFromString(await response.text(), "text/html");
       const fresh = page.querySelector("[data-follow]");
       Object.assign(region.dataset, fresh.dataset);
-      if (fresh.innerHTML === shown) return;
-      shown = fresh.innerHTML;
+      if (fresh.isEqualNode(region)) return;
       const wasAtEnd = current >= lastStep();
       const opened = new Set(all("details[open]", region).map(detailsName));
       const focused = document.activeElement.getAttribute("href");
