@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 from typing import Literal
 
 Field = Literal["question", "answer", "id", "images", "attachment"]
@@ -17,12 +18,18 @@ NAMES: dict[Field, tuple[tuple[str, ...], ...]] = {
     "images": (("images", "image", "imagepath", "imagepaths"),),
     "attachment": (("filename",),),
 }
+_NAME_CHARS = 200
 _FIELDS = {name: field for field, groups in NAMES.items() for group in groups for name in group}
 
 
 def plain_name(name: object) -> str:
     """`Final answer`, `final_answer` and `FinalAnswer` are one name."""
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", str(name))).casefold()
+    return _plain(str(name)[:_NAME_CHARS])
+
+
+@lru_cache(maxsize=4096)
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name)).casefold()
 
 
 def field_of(name: object) -> Field | None:

@@ -11,18 +11,24 @@ from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice, zip_longest
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from expseek.errors import InputError
 from expseek.evaluation.task_columns import field_of
 
+Item = TypeVar("Item")
+
 MAX_MEGABYTES = 100
+MAX_ROWS = 250_000
+MAX_VALUES = 10_000_000
 
 _MAX_BYTES = MAX_MEGABYTES * 1_000_000
 _HEADER_WITHIN = 30
+_NAMED_WITHIN = 20_000
 _NO_SEPARATOR = "\x1f"  # First, so that a file of one column keeps its commas.
 _SEPARATORS = (_NO_SEPARATOR, ",", "\t", ";", "|")
-_BETWEEN_OBJECTS = re.compile(r"(?:[\s,\[\]\ufeff]|(?:#|//).*)*")
+_BETWEEN_OBJECTS = re.compile(r"(?:[\s,\[\]\ufeff]++|(?:#|//).*+)*+")
+_TEXT_LINE = re.compile(r".*\n|.+")
 _FENCE = re.compile(r"\A```\w*$|^```\s*\Z", re.M)
 _NO_HEADER = "no header with a question column: name one 'question', 'problem' or 'prompt'"
 
@@ -53,18 +59,30 @@ def read_rows(path: Path) -> list[Row]:
         raise InputError(
             f"{path}, line {line}: not UTF-8 text: save the file as UTF-8 or as .xlsx"
         ) from None
+    _check_count(path, sum(map(data.count, b",;|\t[{\r\n")), MAX_VALUES, "cells, values and lines")
     text = _FENCE.sub("", re.sub(r"\r+\n?", "\n", text))
     suffix = path.suffix.lower()
     if "json" in suffix or (
         suffix not in (".csv", ".tsv") and text.lstrip().startswith(("{", "["))
     ):
-        return list(_json_rows(path, text))
+        return _limited(path, _json_rows(path, text))
     return _delimited_rows(path, text) if text.strip() else []
 
 
 def _check_size(path: Path, size: int) -> None:
     if size > _MAX_BYTES:
         raise InputError(f"{path} holds more than {MAX_MEGABYTES} MB: split it")
+
+
+def _check_count(place: object, count: int, most: int, things: str) -> None:
+    if count > most:
+        raise InputError(f"{place} holds more than {most:,} {things}: split it")
+
+
+def _limited(place: object, rows: Iterator[Item]) -> list[Item]:
+    kept = list(islice(rows, MAX_ROWS + 1))
+    _check_count(place, len(kept), MAX_ROWS, "rows")
+    return kept
 
 
 def _json_rows(path: Path, text: str) -> Iterator[Row]:
@@ -118,12 +136,16 @@ def _delimited_rows(path: Path, text: str) -> list[Row]:
     separator = max(_SEPARATORS, key=fit)
     if not fit(separator):
         raise InputError(f"{path}, line 1: {_NO_HEADER}")
-    return _below_header(list(_split(path, text, separator, strict=True)), delimited=True) or []
+    lines = _limited(path, _split(path, text, separator, strict=True))
+    return _below_header(lines, delimited=True) or []
 
 
 def _split(path: Path, text: str, separator: str, *, strict: bool) -> Iterator[_Line]:
     reader = csv.reader(
-        io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict
+        (line[0] for line in _TEXT_LINE.finditer(text)),
+        delimiter=separator,
+        skipinitialspace=True,
+        strict=strict,
     )
     number = 1
     try:
@@ -168,9 +190,8 @@ def _sheets(path: Path, data: bytes) -> dict[str, list[_Line]]:
             for sheet in book.worksheets:
                 if sheet.sheet_state == "visible":
                     sheet.reset_dimensions()  # Some programs write wrong ones.
-                    sheets[sheet.title] = list(
-                        _sheet_lines(f"{path}, sheet {sheet.title!r}", sheet)
-                    )
+                    place = f"{path}, sheet {sheet.title!r}"
+                    sheets[sheet.title] = _limited(place, _sheet_lines(place, sheet))
     except InputError:
         raise
     except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, SyntaxError, OSError) as error:
@@ -179,7 +200,10 @@ def _sheets(path: Path, data: bytes) -> dict[str, list[_Line]]:
 
 
 def _sheet_lines(place: str, sheet: Any) -> Iterator[_Line]:
+    count = 0
     for number, cells in enumerate(sheet.iter_rows(), 1):
+        count += len(cells) + 1  # Gaps are filled in, so a small file can hold billions.
+        _check_count(place, count, MAX_VALUES, "cells, with the empty ones")
         values = [_shown(cell) for cell in cells]
         if not all(map(_is_blank, values)):
             yield _Line(f"{place}, row {number}", values)
@@ -202,7 +226,7 @@ def _is_blank(cell: Any) -> bool:
 
 
 def _header_score(line: _Line) -> int:
-    fields = set(map(field_of, line.cells)) - {None}
+    fields = set(map(field_of, line.cells[:_NAMED_WITHIN])) - {None}
     return len(fields) if "question" in fields else 0
 
 
@@ -212,6 +236,7 @@ def _below_header(lines: list[_Line], *, delimited: bool) -> list[Row] | None:
     if header is None or not _header_score(header):
         return None
     names = ["" if _is_blank(cell) else str(cell).strip() for cell in header.cells]
+    _check_count(f"the table below {header.place}", len(names) * len(lines), MAX_VALUES, "cells")
     rows = []
     for place, cells in lines[lines.index(header) + 1 :]:
         if delimited and not all(map(_is_blank, cells[len(names) :])):

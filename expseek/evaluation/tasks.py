@@ -17,6 +17,8 @@ from expseek.evaluation.task_columns import NAMES, Field, field_of, plain_name
 from expseek.evaluation.task_rows import Row, read_rows
 from expseek.text import clip, storable
 
+MAX_LIST_CHARS = 100_000
+
 
 @dataclass(frozen=True)
 class Task:
@@ -30,7 +32,13 @@ class Task:
 
 
 def read_tasks(path: Path | str) -> list[Task]:
-    path = Path(path).expanduser()
+    try:
+        return _read_tasks(Path(path).expanduser())
+    except RecursionError:
+        raise InputError(f"{path}: its lists or objects are nested too deeply") from None
+
+
+def _read_tasks(path: Path) -> list[Task]:
     rows = [row for row in read_rows(path) if not _is_empty(row)]
     if rows and _is_total(rows[-1]):
         rows.pop()
@@ -92,10 +100,12 @@ def _listed(row: Row, field: Field) -> list[str]:
     """A table holds a list as text: ["a", "b"] or ['a', 'b']."""
     texts = _texts(row, field)
     if len(texts) == 1 and re.fullmatch(r"""\[\s*(["'].*|[\d.]*)\s*\]""", texts[0], re.S):
+        if len(texts[0]) > MAX_LIST_CHARS:
+            raise InputError(f"{row.place}: a list is longer than {MAX_LIST_CHARS:,} characters")
         for parse in (json.loads, ast.literal_eval):
             try:
                 return _flattened(parse(texts[0]), row.place)
-            except (ValueError, SyntaxError, TypeError, RecursionError):
+            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 continue
     return texts
 

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from contextlib import suppress
+from itertools import islice
 from urllib.parse import urldefrag, urljoin, urlsplit
 
 import trafilatura
@@ -79,9 +80,15 @@ def _links(tree: html.HtmlElement, address: str) -> dict[str, str]:
         for url, anchor in targets.items():
             # "Download" or "more" is told from its namesakes by the row that holds it.
             rows = anchor.xpath("ancestor::*[self::tr or self::li][1]") if len(targets) > 1 else []
-            told = one_line(" ".join(rows[0].itertext())) if rows else label
+            told = _opening(rows[0]) if rows else label
             links.setdefault(url, clip(tidy(told), _LABEL_CHARS))
     return links
+
+
+def _opening(row: html.HtmlElement) -> str:
+    """Not all of its text, since one row may hold every link of the page."""
+    pieces = (piece[:_LONGEST_DATA_CELL] for piece in islice(row.itertext(), _LABEL_CHARS))
+    return one_line(" ".join(pieces))[: 2 * _LABEL_CHARS]
 
 
 def _absolute(base: str, href: str) -> str | None:

@@ -2,17 +2,20 @@
 
 import json
 import re
-import threading
 import unicodedata
 from contextlib import closing
 from typing import TypedDict
 
 from expseek.errors import InputError
 from expseek.text import clip, one_line, storable
+from expseek.tools.bounded import bounded
 
 MAX_PDF_PAGES = 3000
+MAX_PDF_CHARS = 30_000_000
+MAX_HTML_TAGS = 300_000
+MAX_READING_SECONDS = 20.0
+_SMALL_HTML_CHARS = 300_000
 _TITLE_CHARS = 120
-_PDFIUM = threading.Lock()  # The library is not thread-safe, even across documents.
 _UNTYPED = ("", "application/octet-stream", "binary/octet-stream")
 _TEXTUAL = re.compile(r"^text/|json|xml|yaml|javascript")
 _HTML_START = re.compile(r"\s*<(?:!doctype html|html|head|body)\b", re.I)
@@ -59,11 +62,15 @@ def may_be_pdf(content_type: str) -> bool:
     return media_type(content_type) in _UNTYPED or "pdf" in media_type(content_type)
 
 
-def read_page(body: bytes, content_type: str, address: str) -> Page:
-    """Raises InputError, with the cause, if there is nothing to read."""
+def read_page(body: bytes, content_type: str, address: str, patience: int = 1) -> Page:
+    """Raises InputError, with the cause, if there is nothing to read.
+
+    `patience` multiplies the time that reading may take.
+    """
+    seconds = MAX_READING_SECONDS * patience
     kind = media_type(content_type)
     if body[:1024].lstrip().startswith(b"%PDF-") or "pdf" in kind:
-        return _read_pdf(body)
+        return bounded(seconds, _read_pdf, body)
     if kind not in _UNTYPED and not _TEXTUAL.search(kind):
         raise InputError(f"unreadable: it is {kind}, not HTML, PDF or text")
     text = decode(body, content_type)
@@ -72,9 +79,11 @@ def read_page(body: bytes, content_type: str, address: str) -> Page:
     if not text.strip():
         raise InputError("unreadable: it is empty")
     if "html" in kind or (kind in _UNTYPED and _HTML_START.match(text)):
-        from expseek.tools.html_pages import read_html
-
-        return read_html(text, address)
+        if text.count("<") - text.count("</") > MAX_HTML_TAGS:
+            raise InputError(f"refused: the page has more than {MAX_HTML_TAGS:,} tags")
+        if len(text) <= _SMALL_HTML_CHARS:
+            return _read_html(text, address)
+        return bounded(seconds, _read_html, text, address)
     if "json" in kind:
         text = _JSON_ESCAPES.sub(_unescape, text)
     return text_page(text)
@@ -84,20 +93,28 @@ def _unescape(escape: re.Match[str]) -> str:
     return escape[0] if escape[0] == "\\\\" else str(json.loads(f'"{escape[0]}"'))
 
 
-def _read_pdf(body: bytes) -> Page:
-    with _PDFIUM:
-        import pypdfium2
+def _read_html(text: str, address: str) -> Page:
+    from expseek.tools.html_pages import read_html
 
-        try:
-            with closing(pypdfium2.PdfDocument(body)) as pdf:
-                if len(pdf) > MAX_PDF_PAGES:
-                    raise InputError(f"refused: the PDF has more than {MAX_PDF_PAGES} pages")
-                texts = []
-                for sheet in pdf:
-                    with closing(sheet):
-                        texts.append(sheet.get_textpage().get_text_range())
-        except pypdfium2.PdfiumError:
-            raise InputError("unreadable: the PDF is damaged or needs a password") from None
+    return read_html(text, address)
+
+
+def _read_pdf(body: bytes) -> Page:
+    """Only for a helper process: the library is not thread-safe, and aborts when out of memory."""
+    import pypdfium2
+
+    texts, room = [], MAX_PDF_CHARS
+    try:
+        with closing(pypdfium2.PdfDocument(body)) as pdf:
+            if len(pdf) > MAX_PDF_PAGES:
+                raise InputError(f"refused: the PDF has more than {MAX_PDF_PAGES} pages")
+            for sheet in pdf:
+                with closing(sheet):
+                    texts.append(sheet.get_textpage().get_text_range())
+                if (room := room - len(texts[-1])) < 0:
+                    raise InputError(f"refused: the PDF has more than {MAX_PDF_CHARS:,} characters")
+    except pypdfium2.PdfiumError:
+        raise InputError("unreadable: the PDF is damaged or needs a password") from None
     page = text_page("\n\n".join(texts))
     if not page["text"]:
         raise InputError("unreadable: the PDF has no text, so it may be a scan")

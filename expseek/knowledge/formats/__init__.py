@@ -4,15 +4,25 @@ from pathlib import Path
 
 from expseek.errors import InputError
 from expseek.knowledge.formats import banks, packs, skills, xskill
-from expseek.knowledge.formats.files import naming, read_json
+from expseek.knowledge.formats.files import check_entry_count, naming, read_json
 from expseek.knowledge.records import Record
+from expseek.text import clip
+
+MOST_ENTRY_CHARS = 200_000
 
 
 def read_records(path: Path) -> list[Record]:
     """A pack, skills, the ExpSeek authors' banks or XSkill's files, told apart by their shape."""
     with naming(path):
         is_folder = path.is_dir()
-    return _folder(path) if is_folder else _file(path)
+    records = _folder(path) if is_folder else _file(path)
+    with naming(path):
+        check_entry_count(records)
+    for number, record in enumerate(records, 1):
+        if len(record.text) > MOST_ENTRY_CHARS:
+            limit = f"over the limit of {MOST_ENTRY_CHARS:,} characters: shorten it"
+            raise InputError(f"{path}: entry {number} ({clip(record.text, 40)}) is {limit}")
+    return records
 
 
 def _folder(folder: Path) -> list[Record]:

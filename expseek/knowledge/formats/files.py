@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sized
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,9 @@ from expseek.errors import InputError
 from expseek.text import clip
 
 MOST_MEGABYTES = 50
+MOST_ENTRIES = 100_000
+MOST_CONTAINERS = 2_000_000
+MOST_YAML_CHARS = 500_000
 _COMMENT = re.compile(r"[ \t]*\n?[ \t]+#")
 
 
@@ -47,12 +50,23 @@ def read_text(file: Path) -> str:
 
 
 def read_json(file: Path) -> Any:
+    text = read_text(file)
+    if text.count("[") + text.count("{") > MOST_CONTAINERS:
+        raise InputError(f"over the limit of {MOST_CONTAINERS:,} lists and objects: split it")
     try:
-        return json.loads(read_text(file), object_pairs_hook=_without_repeats)
+        document = json.loads(text, object_pairs_hook=_without_repeats)
     except InputError:
         raise
     except (ValueError, RecursionError) as error:
         raise InputError(f"not valid JSON ({error})") from None
+    if isinstance(document, list):
+        check_entry_count(document)
+    return document
+
+
+def check_entry_count(entries: Sized) -> None:
+    if len(entries) > MOST_ENTRIES:
+        raise InputError(f"over the limit of {MOST_ENTRIES:,} entries: import it in parts")
 
 
 def parse_fields(text: str, prose: Container[str], first_line: int = 1) -> dict[str, Any]:
@@ -60,6 +74,8 @@ def parse_fields(text: str, prose: Container[str], first_line: int = 1) -> dict[
 
     A comment after one of the `prose` fields is refused: it was likely meant as text.
     """
+    if len(text) > MOST_YAML_CHARS:
+        raise InputError(f"its fields are over the limit of {MOST_YAML_CHARS:,} characters")
     try:
         fields = yaml.load(text, _TextLoader)
     except yaml.MarkedYAMLError as error:
@@ -85,6 +101,14 @@ def parse_fields(text: str, prose: Container[str], first_line: int = 1) -> dict[
 
 
 class _TextLoader(yaml.BaseLoader):
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        """An alias of a list or a mapping can make a few lines stand for billions."""
+        is_alias = self.check_event(yaml.AliasEvent)
+        node = super().compose_node(parent, index)
+        if is_alias and not isinstance(node, yaml.ScalarNode):
+            raise InputError("a YAML alias may stand only for text: write the value out")
+        return node
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         _without_repeats([(str(key.value), None) for key, _ in node.value])
         return super().construct_mapping(node, deep)
@@ -92,6 +116,7 @@ class _TextLoader(yaml.BaseLoader):
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """A parser would keep only the last of two values that have the same name."""
+    check_entry_count(pairs)
     found: dict[str, Any] = {}
     for key, value in pairs:
         if key in found:

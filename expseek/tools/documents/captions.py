@@ -3,6 +3,7 @@
 import posixpath
 import re
 from contextlib import suppress
+from itertools import islice
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
@@ -13,6 +14,8 @@ from expseek.tools.pages import decode, tidy
 if TYPE_CHECKING:
     from lxml.html import HtmlElement
 
+MAX_CAPTIONED_CHARS = 1_000_000
+MAX_CAPTIONS = 2000
 _CAPTION_CHARS = 300
 _SHOWS_PICTURES = re.compile(rb"!\[|<img", re.I)
 # In order of preference: a figure's caption, the picture's paragraph, the next, and the last one.
@@ -31,12 +34,12 @@ def find_captions(body: bytes, name: str) -> list[tuple[str, str]]:
     from lxml import html
     from markdown_it import MarkdownIt
 
-    source = tidy(decode(body))
+    source = tidy(decode(body)[:MAX_CAPTIONED_CHARS])
     if content_type(name) != "text/html":
         source = MarkdownIt().enable("table").render(source)
     tree = html.document_fromstring(f"<br>{source}".encode(), html.HTMLParser(encoding="utf-8"))
     captions = []
-    for picture in tree.iter("img"):
+    for picture in islice(tree.iter("img"), MAX_CAPTIONS):
         with suppress(ValueError):
             address = urlsplit(picture.get("src", ""))
             if not address.scheme and not address.netloc:
@@ -46,6 +49,6 @@ def find_captions(body: bytes, name: str) -> list[tuple[str, str]]:
 
 
 def _caption(picture: "HtmlElement") -> str:
-    nearby = (one_line(picture.xpath(f"string({path})")) for path in _NEARBY)
-    parts = [picture.get("alt", ""), picture.get("title", ""), next(filter(None, nearby), "")]
+    nearby = (picture.xpath(f"substring(normalize-space({path}), 1, 999)") for path in _NEARBY)
+    parts = [picture.get("alt", ""), picture.get("title", ""), next(filter(str.strip, nearby), "")]
     return clip("; ".join(dict.fromkeys(filter(None, map(one_line, parts)))), _CAPTION_CHARS)

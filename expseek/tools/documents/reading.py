@@ -11,7 +11,12 @@ from expseek.tools.documents.captions import find_captions
 from expseek.tools.documents.files import IMAGE, JSONL, content_type
 from expseek.tools.pages import Page, decode, read_page, text_page, tidy_title
 
-MAX_FILE_MB = 500
+MAX_TEXT_MB = 100
+MAX_MB_BY_TYPE = {"text/html": 20, JSONL: 200, "application/pdf": 500}
+MAX_RECORDS = 1_000_000
+MAX_RECORD_CHARS = 10_000_000
+_PATIENCE = 6  # A document is read once, and a web page at every visit.
+_LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|\Z)")
 _NAMED_LINES = 5
 _TEXT_KEYS = ("text", "contents", "content", "body")
 _MARKDOWN_TITLE = re.compile(
@@ -35,15 +40,20 @@ class Contents(NamedTuple):
 def read_file(path: Path, name: str) -> Contents:
     if content_type(name) == IMAGE:
         return Contents([])
+    megabytes = MAX_MB_BY_TYPE.get(content_type(name), MAX_TEXT_MB)
     try:
-        if path.stat().st_size > MAX_FILE_MB * 10**6:
-            return Contents([], f"it is larger than {MAX_FILE_MB} MB")
-        body = path.read_bytes()
+        if path.stat().st_size > megabytes * 10**6:
+            return Contents([], f"it is larger than {megabytes} MB: split it")
         if content_type(name) == JSONL:
-            return Contents(*_read_records(decode(body), name))
-        page = read_page(body, content_type(name), name)
+            return Contents(*_read_records(decode(path.read_bytes()), name))
+        return _read_document(path.read_bytes(), name)
     except OSError as error:
         return Contents([], error.strerror)
+
+
+def _read_document(body: bytes, name: str) -> Contents:
+    try:
+        page = read_page(body, content_type(name), name, _PATIENCE)
     except InputError as error:
         captions = find_captions(body, name)  # A gallery may have no other text.
         return Contents([], None if captions else str(error), captions)
@@ -55,7 +65,11 @@ def read_file(path: Path, name: str) -> Contents:
 def _read_records(text: str, name: str) -> tuple[list[Document], str | None]:
     pages: dict[str, Page] = {}
     bad_lines = []
-    for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
+    if max(text.count("\n"), text.count("\r")) > MAX_RECORDS:
+        return [], f"it has more than {MAX_RECORDS:,} lines: split it"
+    for number, line in enumerate((found[1] for found in _LINE.finditer(text)), 1):
+        if len(line) > MAX_RECORD_CHARS:
+            return [], f"line {number} is longer than {MAX_RECORD_CHARS:,} characters: split it"
         if not line.strip():
             continue
         if page := _read_record(line):
