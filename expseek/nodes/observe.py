@@ -1,7 +1,7 @@
 """Runs the step's tool calls, then records the gate's decision on the step with its result."""
 
 import threading
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.messages import AIMessage, ToolCall, ToolMessage
 from langchain_core.tools import BaseTool, StructuredTool, Tool
@@ -9,7 +9,6 @@ from langgraph.types import Command
 
 from expseek.nodes.agent import Agent
 from expseek.nodes.entropy_gate import with_gate
-from expseek.nodes.messages import calling_message
 from expseek.operations.observing import has_report, observed
 from expseek.operations.recording import record_call
 from expseek.operations.threads import wait_for
@@ -38,23 +37,28 @@ def observe(state: State, agent: Agent) -> Update:
 
 def _run_separately(state: State, agent: Agent, scope: RunScope) -> list[ToolMessage]:
     """Side by side, saving each result as it comes, so that a resumed run repeats none."""
-    calls = calling_message(state["run_id"], state["steps"][-1]).tool_calls
+    calls = cast(AIMessage, state["messages"][-1]).tool_calls
     saved = state.get("finished_calls", [])
-    finished = {fields["tool_call_id"]: ToolMessage(**fields) for fields in saved}
+    finished = {_place(fields["tool_call_id"]): ToolMessage(**fields) for fields in saved}
     for message in filter(has_report, finished.values()):
         for image in message.artifact.get("images", ()):
             scope.name(image)
     saving = threading.Lock()
 
     def run(call: ToolCall) -> ToolMessage:
-        if call["id"] in finished:
-            return finished[call["id"]]
+        if message := finished.get(_place(call["id"] or "")):
+            return message.model_copy(update={"tool_call_id": call["id"]})
         (message,) = _run_tools({**state, "messages": [AIMessage("", tool_calls=[call])]}, agent)
         with saving:
             record_call(agent.traces, state, message)
         return message
 
     return parallel_map(run, calls, len(calls))
+
+
+def _place(call_id: str) -> str:
+    """The call's number in its step. The rest of its id changes when a run forks."""
+    return call_id.rpartition("_")[2]
 
 
 def _run_tools(state: State, agent: Agent) -> list[ToolMessage]:

@@ -1,5 +1,6 @@
 import pickle
 
+import pytest
 from langchain_core.language_models import GenericFakeChatModel
 from langgraph.checkpoint.memory import InMemorySaver
 
@@ -42,3 +43,27 @@ def test_branches_of_a_thread_are_read_back_apart(scripted):
     for config, result in ((history[0].config, first), (THREAD, second)):
         stored = graph.get_state(config).values
         assert (stored["steps"], stored["messages"]) == (result["steps"], result["messages"])
+
+
+def test_parallel_results_answer_their_calls_on_a_branch(scripted):
+    scripted(by_turn(SEARCH + call(query="ferry"), RIGHT))
+    graph = create_graph(settings=Settings(trigger="never"), checkpointer=InMemorySaver())
+    graph.invoke(INPUT, THREAD)
+    *_, start = (each for each in graph.get_state_history(THREAD) if each.next == ("act",))
+    _, calling, *results, _ = graph.invoke(None, start.config)["messages"]
+    assert [each.tool_call_id for each in results] == [each["id"] for each in calling.tool_calls]
+
+
+@pytest.mark.parametrize(
+    "bad", [[("robot", "Hello")], [{"content": "Hello"}], [7], 7, None], ids=str
+)
+def test_a_malformed_message_does_not_end_the_thread(scripted, bad):
+    scripted([RIGHT])
+    graph = create_graph(settings=Settings(trigger="never"), checkpointer=InMemorySaver())
+    graph.invoke(INPUT, THREAD)
+    with pytest.raises((ValueError, NotImplementedError)):
+        graph.invoke({"messages": bad}, THREAD)
+    for asked in ("Sure?", ("user", "Sure?"), {"role": "user", "content": "Sure?"}):
+        messages = graph.invoke({"messages": asked}, THREAD)["messages"]
+        assert messages[-2].text == "Sure?"
+        assert graph.get_state(THREAD).values["messages"] == messages
