@@ -69,6 +69,12 @@ class Guidance(TypedDict):
     """Present when a person wrote the text, at a pause or in a fork."""
 
 
+class Reading(Citation):
+    words: str
+    """The part of the quote that answers the question, as the guide reads it."""
+    probability: float
+
+
 class Step(TypedDict):
     index: int
     kind: StepKind
@@ -89,6 +95,7 @@ class Step(TypedDict):
     gate: Gate | None
     """None only while the step's tools are running."""
     guidance: Guidance | None
+    reading: NotRequired[Reading]
     notes: list[str]
     """What went wrong around the step without stopping the run."""
     outage: bool

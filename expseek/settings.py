@@ -1,6 +1,7 @@
 """Every option, once: the command line, the environment and Studio are all derived from here."""
 
 import math
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -21,6 +22,8 @@ from expseek.errors import InputError
 LOCAL = "local:"
 DEFAULT_MODEL = "local:Qwen/Qwen3-4B-GGUF"
 DEFAULT_EMBEDDER = "local:Xenova/all-MiniLM-L6-v2"
+
+_TINY_SIZE = re.compile(r"[-_]([0-2](\.\d+)?b|\d{2,3}m)(?![a-z\d])", re.I)
 
 MOST_STEPS = 1000
 # What one run may set, from Studio too, and what its trace records.
@@ -107,7 +110,7 @@ class Settings(BaseSettings):
 
     temperature: float | None = _option(
         None,
-        "The agent's temperature. Default: 0.2; 1 for the paper's method.",
+        "The agent's temperature. Default: 0.2; 0 for a tiny model; 1 for the paper's method.",
         ge=0,
         le=2,
         allow_inf_nan=False,
@@ -136,7 +139,9 @@ class Settings(BaseSettings):
         (), "HOST[:PORT] of a private host that visit may read. Repeatable."
     )
     observation_chars: int | None = _option(
-        None, "The most characters in a tool result. Default: 8000; 1000 for local:.", ge=200
+        None,
+        "The most characters in a tool result. Default: 8000; 1000 for local:, 500 if tiny.",
+        ge=200,
     )
     summarize_pages: bool = _option(False, "Have the guide model summarise each visited page.")
     reverse_image_url: Url | None = _option(
@@ -278,13 +283,19 @@ class Settings(BaseSettings):
 
     @property
     def sampling_temperature(self) -> float:
-        default = 1.0 if self.method == "paper" else 0.2
+        default = 1.0 if self.method == "paper" else 0.0 if self._names_tiny_model else 0.2
         return default if self.temperature is None else self.temperature
 
     @property
     def observation_limit(self) -> int:
         """Small for an embedded model, which on a CPU reads about 150 characters a second."""
-        return self.observation_chars or (1000 if self.model.startswith(LOCAL) else 8000)
+        embedded = 500 if self._names_tiny_model else 1000
+        return self.observation_chars or (embedded if self.model.startswith(LOCAL) else 8000)
+
+    @property
+    def _names_tiny_model(self) -> bool:
+        """An embedded one under 3B, which answers better from less text and with no sampling."""
+        return self.model.startswith(LOCAL) and bool(_TINY_SIZE.search(Path(self.model).name))
 
 
 def flag(field: str) -> str:

@@ -55,7 +55,7 @@ def calibrate(
     settings: Settings,
     as_json: bool,
 ) -> None:
-    """Fit and store the entropy bands that trigger guidance.
+    """Fit and store the entropy bands that trigger guidance, and the answers' confidence.
 
     TRACES are files or folders of graded runs. Default: those under --home.
     """
@@ -103,7 +103,9 @@ def _print_report(fitted: list["Calibration"], revision: int | None) -> None:
     first = fitted[0]
     click.echo(printable(f"{Origin(first.model, first.top_logprobs)}, {first.method} method"))
     for each in fitted:
-        click.secho(f"\n{each.kind.capitalize()} steps", bold=True)
+        click.secho(
+            f"\n{each.kind.capitalize()}{' steps' * (each.kind != 'confidence')}", bold=True
+        )
         for label, line in details(each).items():
             click.echo(f"  {label:<11} {line}")
     click.echo("\nNothing was stored." if revision is None else f"\nStored as revision {revision}.")

@@ -90,9 +90,11 @@ def _lines(step: Step) -> list[Line]:
         verdict = "fired" if gate["fired"] else "calm"
         odds = f"p={gate['probability']:.2f}"
         lines.append(("gate", f"{verdict}, {odds}; {gate['reason']}", "yellow" * gate["fired"]))
+    if reading := step.get("reading"):
+        lines.append(("reread", f"“{reading['words']}” in: {reading['quote']}", "magenta"))
     if guidance := step["guidance"]:
         lines.append(("topics", "; ".join(guidance["topics"]), "magenta"))
         lines.append(("guidance", guidance["text"], "bold magenta"))
-        lines += [("reread", each["quote"], "magenta") for each in guidance.get("quotes", [])]
-    lines += [("note", note, "red") for note in step["notes"]]
+        lines += [("points at", each["quote"], "magenta") for each in guidance.get("quotes", [])]
+    lines += [("note", note, "red" * step["outage"]) for note in step["notes"]]
     return [line for line in lines if line[1]]

@@ -25,6 +25,10 @@ def print_evaluation(arms: Mapping[str, dict[str, Any]]) -> None:
     for arm, figures in arms.items():
         if figures["difference"]:
             click.echo(f"{arm} against none: {describe_difference(figures['difference'])}")
+        if figures["confidence"]:
+            click.echo(f"{arm}, confidence: {_describe_confidence(figures['confidence'])}")
+        if figures["withheld"]:
+            click.echo(f"{arm}: {figures['withheld']:.0%} were withheld, and count as wrong")
         for kind, shift in figures["entropy_around_guidance"].items():
             if shift:
                 moved = "{before:.3f} before guidance, {after:.3f} after ({n} steps)"
@@ -38,6 +42,13 @@ def describe_difference(difference: dict[str, Any]) -> str:
         f"{100 * difference['accuracy']:+.1f} points (95% interval {lower:+.1f} to {upper:+.1f})"
     )
     return f"{points}, {difference['fixed']} fixed, {difference['broken']} broken"
+
+
+def _describe_confidence(figures: dict[str, Any]) -> str:
+    auroc = "unknown" if figures["auroc"] is None else f"{figures['auroc']:.2f}"
+    points = ", ".join("{accuracy:.0%} at {coverage:.0%}".format(**p) for p in figures["coverage"])
+    error = f"calibration error {figures['calibration_error']:.2f}"
+    return f"AUROC {auroc}, {error}; accuracy at coverage: {points}"
 
 
 def print_failures(failures: list[dict[str, str]], label: str) -> None:

@@ -9,6 +9,7 @@ from statistics import fmean
 from typing import Any
 
 from expseek.evaluation.matching import exact_match, f1
+from expseek.evaluation.reliability import reliability
 from expseek.evaluation.tasks import Task
 from expseek.records import Usage
 from expseek.settings import STEP_KINDS, StepKind
@@ -26,6 +27,9 @@ class Outcome:
     answer: str
     correct: bool | None
     reason: str
+    confidence: float | None
+    supported: bool | None
+    withheld: bool
     steps: int
     interventions: int
     usage: Usage
@@ -42,6 +46,9 @@ def outcome_of(task: Task, trace: Trace) -> Outcome:
         answer=trace.get("answer", ""),
         correct=grade["correct"],
         reason=grade["reason"],
+        confidence=trace.get("confidence"),
+        supported=trace.get("supported"),
+        withheld=bool(trace.get("withheld")),
         steps=len(steps),
         interventions=sum(step["guidance"] is not None for step in steps),
         usage=trace["usage"],
@@ -58,6 +65,11 @@ def summarise(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     """Counts and costs are means for a run."""
     by_task = _by_task((each.task, float(bool(each.correct))) for each in outcomes)
     scored = [each for each in outcomes if each.correct is not None]
+    stated = [
+        (each.confidence, bool(each.correct))
+        for each in scored
+        if each.confidence is not None and not each.withheld
+    ]
     return {
         "n": len(by_task),
         "runs": len(outcomes),
@@ -72,6 +84,9 @@ def summarise(outcomes: Sequence[Outcome]) -> dict[str, Any]:
         "model_calls": fmean(each.usage["model_calls"] for each in outcomes),
         "tokens": fmean(o.usage["input_tokens"] + o.usage["output_tokens"] for o in outcomes),
         "seconds": fmean(each.seconds for each in outcomes),
+        "unsupported": fmean(each.supported is False for each in outcomes),
+        "withheld": fmean(each.withheld for each in outcomes),
+        "confidence": reliability(stated),
         "entropy_around_guidance": {kind: _shift(outcomes, kind) for kind in STEP_KINDS},
         "failures": [
             {"task": each.task.id, "question": each.task.question, "reason": each.reason}

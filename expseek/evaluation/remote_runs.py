@@ -14,7 +14,7 @@ from expseek.images import read_image_file
 from expseek.models import meter
 from expseek.models.replay import Memory
 from expseek.nodes.agent import Agent
-from expseek.nodes.messages import check_image_count
+from expseek.operations.messages import check_image_count
 from expseek.settings import RUN_OPTIONS
 from expseek.traces import Trace, new_run_id
 

@@ -130,7 +130,13 @@ class Runner:
 
     def graded(self, trace: Trace, task: Task) -> Trace:
         judge = self.agent.models.judge if self.agent.settings.judge_model else None
-        return {**trace, "grade": grade(trace, task.answers, judge)}
+        others = {
+            str(step["index"]): grade({**trace, "answer": answer}, task.answers, judge)["correct"]
+            for step in trace["steps"]
+            if (answer := step["answer"]) and answer != trace.get("answer")
+        }
+        known = {index: right for index, right in others.items() if right is not None}
+        return {**trace, "grade": grade(trace, task.answers, judge), "earlier_grades": known}
 
     def _report(self, task: Task, failure: Exception | None) -> None:
         if isinstance(failure, InputError):  # The task was read, so the fault is in the settings.

@@ -1,7 +1,8 @@
 """What a run ends with: one of its answers, the quotes behind it and a confidence."""
 
 from expseek.errors import InputError
-from expseek.guidance.evidence import cite, is_supported
+from expseek.guidance.confidence import features, fitted_for, probability
+from expseek.guidance.evidence import cite, echoes, is_supported
 from expseek.knowledge import Snapshot
 from expseek.records import Conclusion, Run, Step, StopReason, best_answer, run_images
 from expseek.settings import Settings
@@ -22,10 +23,12 @@ def no_conclusion() -> Conclusion:
 
 
 def check_can_abstain(settings: Settings, model: str, knowledge: Snapshot) -> None:
-    if settings.min_confidence and not any(
-        each.kind == "confidence" and each.model == model and each.usable
-        for each in knowledge.calibrations()
+    if not settings.min_confidence or knowledge.calibration(
+        model, settings.top_logprobs, "confidence"
     ):
+        return
+    # The server may give fewer logprobs than are asked for.
+    if not any((c.kind, c.model) == ("confidence", model) for c in knowledge.calibrations()):
         raise InputError(
             f"--min-confidence needs a calibrated confidence, and {model} has none: "
             "run `expseek learn` or `expseek calibrate` first"
@@ -36,10 +39,46 @@ def conclude(
     run: Run, steps: list[Step], stopped: StopReason, settings: Settings, knowledge: Snapshot
 ) -> Conclusion:
     conclusion = no_conclusion()
-    answer = conclusion["answer"] = best_answer(steps)
     conclusion["stop_reason"] = stopped
-    conclusion["answer_step"] = max((s["index"] for s in steps if s["answer"]), default=None)
-    conclusion["citations"] = cite(answer, run, steps)
-    if answer and not run_images(run, steps):
+    answer = best_answer(steps)
+    if any(step["answer"] for step in steps):
+        fit = fitted_for(run, steps, knowledge)
+        weights = fit.weights if fit else {}
+        index = choose_answer(run, steps, weights, always_last=settings.method == "paper")
+        answer, conclusion["answer_step"] = steps[index]["answer"] or "", index
+        if weights and (values := features(run, steps, index)):
+            conclusion["confidence"] = round(probability(weights, values), 4)
+    if answer and (conclusion["confidence"] or 0) < (settings.min_confidence or 0):
+        return conclusion | {
+            "answer": DONT_KNOW,
+            "withheld": answer,
+            "stop_reason": "low_confidence",
+        }
+    conclusion["answer"], conclusion["citations"] = answer, cite(answer, run, steps)
+    if answer and (conclusion["citations"] or not run_images(run, steps)):
         conclusion["supported"] = is_supported(answer, run, steps)
     return conclusion
+
+
+def choose_answer(
+    run: Run, steps: list[Step], weights: dict[str, float], *, always_last: bool = False
+) -> int:
+    """By confidence if that was fitted on guided runs, else by evidence. The later wins a tie.
+
+    An answer that a person sent back is out of the running, unless none came after it.
+    """
+    answered = [step["index"] for step in steps if step["answer"]]
+    steered = max(
+        (s["index"] for s in steps if s["guidance"] and "by" in s["guidance"]), default=-1
+    )
+    candidates = [index for index in answered if index > steered]
+    if always_last or len(candidates) < 2 or run_images(run, steps):
+        return answered[-1]
+
+    def merit(index: int) -> float:
+        if weights.get("guided") and (values := features(run, steps, index)):
+            return probability(weights, values)
+        answer = steps[index]["answer"] or ""
+        return is_supported(answer, run, steps) and not echoes(answer, run["question"])
+
+    return max(reversed(candidates), key=merit)

@@ -7,10 +7,15 @@ from py_rust_stemmers import SnowballStemmer
 from expseek.records import Citation, Passage, Run, Step
 from expseek.text import terms
 from expseek.tools.passages import sentences
+from expseek.tools.ranking import best_first, relevance
 
 _ENOUGH = 0.5
 _MOST_CITATIONS = 3
+_RANK_BONUS = 0.3
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
+_ADDRESS = re.compile(r"(?:https?://|(?=www\.))([!#-&*-;=?-Z_a-z~]*[\w=])", re.I | re.A)
+_CLOSED_ANSWER = re.compile(r"\W*(yes|no)\b|是|否|不是", re.I)
+_CHOICE = re.compile(r"\bor\b|还是", re.I)
 _FILLER = frozenset(
     terms(
         "a an the and or but of in on at to for from by with as is are was were be been it its "
@@ -26,12 +31,35 @@ def content_words(text: str) -> set[str]:
     return set(_stemmer.stem_words(words))
 
 
+def claim_of(answer: str, question: str) -> set[str]:
+    """A yes, a no or a choice among the question's own words claims the question's subject."""
+    said, asked = content_words(_ADDRESS.sub(" ", answer)), content_words(question)
+    return (said - asked) or said or content_words(answer) or asked
+
+
+def is_closed(answer: str, question: str) -> bool:
+    """Whether the answer is a yes, a no, or one of the choices that the question offers."""
+    chosen = _CHOICE.search(question) and content_words(answer) <= content_words(question)
+    return bool(chosen or _CLOSED_ANSWER.match(answer))
+
+
+def echoes(answer: str, question: str) -> bool:
+    """Whether the answer to an open question only repeats that question's words."""
+    said = content_words(answer)
+    return bool(said) and said <= content_words(question) and not is_closed(answer, question)
+
+
 def is_supported(answer: str, run: Run, steps: list[Step]) -> bool:
-    """Whether most of what the answer adds to the question was read, its numbers included."""
+    """Whether most of what the answer adds to the question was read, numbers and addresses too."""
     texts = [passage["text"] for passage in _read(steps)]
     texts += [text for turn in run["earlier_turns"] for text in (turn["question"], turn["answer"])]
+    sources = [passage["source"] for passage in _read(steps)]
+    if addresses := _addresses(answer):
+        if addresses - _addresses(" ".join([run["question"], *sources, *texts])):
+            return False
+        texts += sources
     known = content_words(" ".join(texts))
-    claim = _claim(answer, run["question"])
+    claim = claim_of(answer, run["question"])
     numbers = {word for word in claim if word.isdigit()}
     return bool(known) and all(
         len(words & known) >= _ENOUGH * len(words) for words in (claim, numbers)
@@ -42,12 +70,8 @@ def cite(answer: str, run: Run, steps: list[Step]) -> list[Citation]:
     """The fewest read sentences that hold a supported answer's words."""
     if not answer or not is_supported(answer, run, steps):
         return []
-    asked, uncited = content_words(run["question"]), _claim(answer, run["question"])
-    quotes = [
-        (content_words(quote), Citation(source=passage["source"], quote=quote))
-        for passage in _read(steps)
-        for quote in sentences(passage["text"])
-    ]
+    asked, uncited = content_words(run["question"]), claim_of(answer, run["question"])
+    quotes = [(content_words(each["quote"]), each) for _, each in _sentences(steps)]
     citations: list[Citation] = []
     least = max(1, len(uncited) // 4)
     while quotes and len(citations) < _MOST_CITATIONS:
@@ -59,11 +83,38 @@ def cite(answer: str, run: Run, steps: list[Step]) -> list[Citation]:
     return citations
 
 
+def bearing_on(question: str, steps: list[Step]) -> list[Citation]:
+    """The read sentences that match the question, best first. A tool's own order breaks ties."""
+    found = _sentences(steps)
+    scores = relevance([each["quote"] for _, each in found], question)
+    best = max(scores, default=0)
+    scores = [
+        score and score / best + _RANK_BONUS / (1 + rank)
+        for score, (rank, _) in zip(scores, found, strict=True)
+    ]
+    return [found[at][1] for at in best_first(scores) if scores[at]]
+
+
+def unanswered(question: str, steps: list[Step]) -> list[str]:
+    """The question's words that nothing read has."""
+    known = content_words(" ".join(passage["text"] for passage in _read(steps)))
+    return [word for word in dict.fromkeys(terms(question)) if content_words(word) - known]
+
+
 def _read(steps: list[Step]) -> list[Passage]:
     return [passage for step in steps for passage in step["passages"]]
 
 
-def _claim(answer: str, question: str) -> set[str]:
-    """A yes, a no or a choice among the question's own words claims the question's subject."""
-    said, asked = content_words(answer), content_words(question)
-    return (said - asked) or said or asked
+def _sentences(steps: list[Step]) -> list[tuple[int, Citation]]:
+    """Each once, with its passage's place in its tool result."""
+    found: dict[tuple[str, str], int] = {}
+    for step in steps:
+        for rank, passage in enumerate(step["passages"]):
+            for quote in sentences(passage["text"]):
+                found.setdefault((passage["source"], quote), rank)
+    return [(rank, Citation(source=source, quote=quote)) for (source, quote), rank in found.items()]
+
+
+def _addresses(text: str) -> set[str]:
+    found = (address.partition("#")[0] for address in _ADDRESS.findall(text))
+    return {address.casefold().removeprefix("www.").rstrip("/") for address in found}

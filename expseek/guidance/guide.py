@@ -5,22 +5,24 @@ from dataclasses import dataclass
 from langchain_core.messages import BaseMessage, HumanMessage
 
 from expseek.errors import ContextFullError, ExpseekError, ServiceError
-from expseek.guidance import lessons, replies
+from expseek.guidance import evidence, grounding, lessons, replies
 from expseek.guidance.gate import step_random
+from expseek.guidance.reading import agrees, reread
 from expseek.guidance.trouble import sign_of_trouble
-from expseek.knowledge import Snapshot
+from expseek.knowledge import Snapshot, Triplet
 from expseek.models.model import Model
 from expseek.models.request import Reply, Request
 from expseek.models.roles import Models
-from expseek.prompts import as_text, render
+from expseek.prompts import render
 from expseek.protocol.pictures import pictures_of, with_pictures
 from expseek.protocol.transcript import Frame, conversation, digest
-from expseek.records import Guidance, Run, Step
+from expseek.records import Citation, Guidance, Reading, Run, Step
 from expseek.settings import Settings
 from expseek.text import clip
 
 PICKED_TOPICS = 3
 _EMBEDDED_REPLY_TOKENS = 80
+_LEAST_SURE_READING = 0.1
 _FAILED = "it failed"
 _MOST_FAILURES = 2
 _PAPER_TOPICS = 200
@@ -34,7 +36,7 @@ class _Room:
     history_chars: int
 
 
-_HOSTED = _Room(topics=8, triplet_chars=520, history_chars=4500)
+_HOSTED = _Room(topics=8, triplet_chars=520, history_chars=3900)
 _EMBEDDED = _Room(topics=4, triplet_chars=260, history_chars=2000)
 _PAPER = _Room(topics=_PAPER_TOPICS, triplet_chars=1500, history_chars=60_000)
 
@@ -54,9 +56,11 @@ class Guide:
         try:
             if self.settings.guidance == "retrieval":
                 return self._paste_nearest()
+            if not self._as_published and self.models.guide.is_tiny:
+                return self._point_at_evidence()
             if self.settings.guidance == "no-bank":
                 return self._write({})
-            if self.settings.method == "paper":
+            if self._as_published:
                 return self._write(self._pick_topics())
             return self._pick_and_write()
         except ExpseekError as error:
@@ -78,6 +82,43 @@ class Guide:
             return Guidance(text=text, topics=[triplet.topic], lessons=[triplet.id])
         self._note("no guidance: the bank is empty")
         return None
+
+    def _point_at_evidence(self) -> Guidance | None:
+        """A tiny model's advice is noise, so the lesson is given as it stands."""
+        question, answer = self.run["question"], self._step["answer"]
+        quotes = grounding.key_quotes(question, self.steps)
+        if not answer or not quotes or evidence.is_closed(answer, question):
+            return self._grounded(self._nearest_lesson(), quotes)
+        if any(
+            step["reading"]["quote"] == quotes[0]["quote"]
+            for step in self.steps
+            if "reading" in step
+        ):
+            self._note("no guidance: the best sentence has been read twice already")
+            return None
+        reading = reread(self.models.guide, question, quotes[0])
+        if reading is None:
+            return self._grounded(self._nearest_lesson(), quotes)
+        self._step["reading"] = reading
+        if "answer" not in self.settings.band and (moot := self._why_moot(answer, reading)):
+            self._note(f"no guidance: a second reading found {moot}")
+            return None
+        marked = Citation(source=reading["source"], quote=reading["words"])
+        return self._grounded(self._nearest_lesson(), [marked])
+
+    def _why_moot(self, answer: str, reading: Reading) -> str | None:
+        if agrees(answer, reading):
+            return "the same answer"
+        unsure = reading["probability"] < _LEAST_SURE_READING
+        return "nothing clear" if unsure and not sign_of_trouble(self.run, self.steps) else None
+
+    def _nearest_lesson(self) -> Triplet | None:
+        topics = {} if self.settings.guidance == "no-bank" else self._shortlist(1)
+        return next((triplets[0] for triplets in topics.values()), None)
+
+    def _grounded(self, lesson: Triplet | None, quotes: list[Citation]) -> Guidance:
+        gap = "reading" not in self._step
+        return grounding.grounded(lesson, self.run["question"], self.steps, quotes, gap=gap)
 
     def _pick_and_write(self) -> Guidance | None:
         topics = self._shortlist(self._room.topics)
@@ -130,11 +171,21 @@ class Guide:
 
     def _guidance(self, reply: Reply, topics: lessons.Topics) -> Guidance | None:
         text = replies.read_guidance(reply["text"], cut=reply["cut"])
-        if not text:
+        offered = [triplet for triplets in topics.values() for triplet in triplets]
+        quotes = (
+            [] if self._as_published else grounding.key_quotes(self.run["question"], self.steps)
+        )
+        if text:
+            used = [triplet.id for triplet in offered]
+            guidance = Guidance(text=text, topics=list(topics), lessons=used)
+            if quotes and self._step["kind"] == "answer":  # A process step has only just read them.
+                guidance["quotes"] = quotes
+            return guidance
+        if self._as_published or not (offered or quotes):
             self._note("no guidance: the guide's reply held none")
             return None
-        used = [triplet.id for triplets in topics.values() for triplet in triplets]
-        return Guidance(text=text, topics=list(topics), lessons=used)
+        self._note("the guide's reply held no guidance, so the lesson stands in for it")
+        return self._grounded(next(iter(offered), None), quotes)
 
     def _ask(self, model: Model, request: str, grammar: str) -> Reply:
         if sum(_FAILED in " ".join(step["notes"]) for step in self.steps) >= _MOST_FAILURES:
@@ -169,9 +220,12 @@ class Guide:
         self._step["outage"] |= outage
 
     def _situation(self) -> str:
-        doubt = sign_of_trouble(self.run, self.steps) if self.settings.method != "paper" else None
         subject = "answer" if self._step["kind"] == "answer" else "latest step"
-        return as_text(f"Its {subject} may be wrong{f': {doubt}' if doubt else ''}.")
+        if self._as_published:
+            return f"Its {subject} may be wrong."
+        doubt = sign_of_trouble(self.run, self.steps)
+        read = grounding.describe(self.run["question"], self.steps)
+        return f"Its {subject} may be wrong{f': {doubt}' if doubt else ''}.\n{read}".strip()
 
     def _query(self) -> str:
         step = self._step
@@ -184,7 +238,11 @@ class Guide:
         return self.steps[-1]
 
     @property
+    def _as_published(self) -> bool:
+        return self.settings.method == "paper"
+
+    @property
     def _room(self) -> _Room:
-        if self.settings.method == "paper":
+        if self._as_published:
             return _PAPER
         return _EMBEDDED if self.models.guide.is_embedded else _HOSTED

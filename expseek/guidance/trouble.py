@@ -1,6 +1,6 @@
 """Plain signs that a run is going wrong. They need no logprobs and no model."""
 
-from expseek.guidance.evidence import is_supported
+from expseek.guidance.evidence import echoes, is_supported
 from expseek.protocol.transcript import call_text
 from expseek.records import Run, Step, StopReason, run_images
 from expseek.text import one_line
@@ -21,9 +21,15 @@ def sign_of_trouble(run: Run, steps: list[Step]) -> str | None:
         doubted = sum(past["kind"] == "answer" and bool(past["guidance"]) for past in earlier)
         if run_images(run, earlier):  # What was seen leaves no words to check against.
             return None
-        if doubted >= _MOST_DOUBTED_ANSWERS or is_supported(step["answer"], run, earlier):
+        if doubted >= _MOST_DOUBTED_ANSWERS:
             return None
-        return "the answer is unsupported by anything read"
+        if not is_supported(step["answer"], run, earlier):
+            return "the answer is unsupported by anything read"
+        return (
+            "the answer only repeats the question"
+            if echoes(step["answer"], run["question"])
+            else None
+        )
     if repeats(steps):
         return "the action repeated an earlier one"
     return _TOOL_SIGNS.get(step["status"] or "ok")

@@ -1,4 +1,4 @@
-"""What one revision holds: the journal's records, and starter triplets for its empty banks."""
+"""What one revision holds: the journal's records, and starters where it has none."""
 
 from collections.abc import Collection
 from functools import cache
@@ -26,6 +26,12 @@ from expseek.settings import StepKind
 def starter_triplets() -> list[Triplet]:
     data = files(__package__).joinpath("starter_banks.json").read_bytes()
     return TypeAdapter(list[Triplet]).validate_json(data)
+
+
+@cache
+def starter_calibrations() -> dict[str, Calibration]:
+    data = files(__package__).joinpath("starter_calibrations.json").read_bytes()
+    return {each.id: each for each in TypeAdapter(list[Calibration]).validate_json(data)}
 
 
 class Contents:
@@ -71,7 +77,7 @@ class Contents:
         self, model: str, top_logprobs: int, kind: Fitted, method: Method = "default"
     ) -> Calibration | None:
         id = calibration_id(model, top_logprobs, kind, method)
-        found = self.stored([id]).get(id)
+        found = self.stored([id]).get(id) or starter_calibrations().get(id)
         return found if isinstance(found, Calibration) else None
 
     def calibrations(self) -> list[Calibration]:

@@ -32,6 +32,7 @@ def learn_from(
     review: bool,
 ) -> Result:
     current = bench.agent.knowledge
+    current.check_writable()
     if held_out:
         earlier = bench.agent.traces.summaries()
         asked = [summary.question for summary in earlier if summary.correct is not None]

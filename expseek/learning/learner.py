@@ -11,11 +11,12 @@ from expseek.evaluation.rollouts import Bench
 from expseek.evaluation.tasks import Task
 from expseek.knowledge import Calibration, Change, KnowledgeBase
 from expseek.learning import experiences, skills
+from expseek.learning.calibration.dosing import LEAST_TRIALS
 from expseek.learning.cases import Case, awaits_retry, cases_of, is_right, is_scored
 from expseek.learning.critique import read_cases
 from expseek.learning.lessons import Study, is_ours
-from expseek.learning.recalibration import recalibrate
-from expseek.learning.sampling import is_calibration_run, sample_briefed, sample_rollouts
+from expseek.learning.recalibration import recalibrate, unless_better_tried
+from expseek.learning.sampling import is_calibration_run, sample_rollouts, sample_trials
 from expseek.learning.topics import file_triplets
 from expseek.learning.triplets import write_triplets
 from expseek.settings import STEP_KINDS
@@ -25,7 +26,7 @@ Item = TypeVar("Item")
 
 PARTS = ("banks", "skills")
 _TASKS_A_BATCH = 8
-_CALIBRATION_TASKS = 40
+_TRIAL_TASKS = 200
 
 
 @dataclass
@@ -59,9 +60,12 @@ class Learner:
             self._learn(cases_of([run for _, run in sampled], retried=True))
         stored = self._knowledge.snapshot()
         briefed = bool(stored.count("experience") + stored.count("skill")) and settings.briefing
-        if briefed:
-            answered = [task for task in tasks if task.answers][:_CALIBRATION_TASKS]
-            sample_briefed(self._bench, self._knowledge, answered)
+        answered = [task for task in tasks if task.answers][:_TRIAL_TASKS]
+        guided = (
+            "banks" in self._parts and settings.method != "paper" and len(answered) >= LEAST_TRIALS
+        )
+        if briefed or guided:
+            sample_trials(self._bench, self._knowledge, answered, guided=guided)
         self._retract()
         self._calibrate(self._bench.agent.models.agent.name, briefed=briefed)
 
@@ -128,6 +132,7 @@ class Learner:
     def _calibrate(self, model: str, *, briefed: bool) -> None:
         settings = self._bench.settings.changed(model=model)
         fits, decided = recalibrate(self._bench.agent.traces, settings, briefed=briefed)
+        decided = unless_better_tried(decided, self._knowledge.snapshot())
         self.report.calibrations += fits
         if decided:
             self._knowledge.learn(Change(message=f"Calibrate {model}", put=tuple(decided)))

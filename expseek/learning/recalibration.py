@@ -3,11 +3,11 @@
 from contextlib import suppress
 
 from expseek.errors import InputError
-from expseek.knowledge import Calibration
+from expseek.knowledge import Calibration, Snapshot
 from expseek.learning.calibration import calibrate, worth_storing
 from expseek.learning.cases import is_scored
 from expseek.learning.sampling import is_calibration_run
-from expseek.settings import STEP_KINDS, Settings, StepKind
+from expseek.settings import Settings
 from expseek.traces import Trace, TraceStore
 
 
@@ -16,13 +16,27 @@ def recalibrate(
 ) -> tuple[list[Calibration], list[Calibration]]:
     """The fits to report, and those to store: the paper's as well, for the `paper` arm."""
     runs = _graded_runs(traces, settings.model)
-    fits = [fit for kind in STEP_KINDS if (fit := _fit(kind, runs, settings, briefed))]
+    fits = _fits(runs, settings, briefed)
     decided = worth_storing(fits)
-    if settings.method != "paper":
-        paper = settings.changed(method="paper")
-        kinds = [kind for kind in STEP_KINDS if any(each.kind == kind for each in decided)]
-        decided += worth_storing([f for kind in kinds if (f := _fit(kind, runs, paper, briefed))])
+    if decided and settings.method != "paper":
+        kinds = {each.kind for each in decided}
+        as_published = _fits(runs, settings.changed(method="paper"), briefed)
+        decided += worth_storing([each for each in as_published if each.kind in kinds])
     return fits, decided
+
+
+def unless_better_tried(fits: list[Calibration], current: Snapshot) -> list[Calibration]:
+    """What trials of guidance have settled is not undone by runs that made no trial."""
+
+    def is_tried(fit: Calibration | None) -> bool:
+        return bool(fit and ("guidance" in fit.report or "guided" in fit.weights))
+
+    return [
+        fit
+        for fit in fits
+        if is_tried(fit)
+        or not is_tried(current.calibration(fit.model, fit.top_logprobs, fit.kind, fit.method))
+    ]
 
 
 def _graded_runs(traces: TraceStore, model: str) -> list[Trace]:
@@ -35,17 +49,20 @@ def _graded_runs(traces: TraceStore, model: str) -> list[Trace]:
     return sorted(runs, key=lambda run: run["run_id"])
 
 
-def _fit(
-    kind: StepKind, runs: list[Trace], settings: Settings, briefed: bool
-) -> Calibration | None:
-    """The briefed runs' band if they give one, since they are prompted as `ask` will be."""
-    if kind == "process" and any("wrong_steps" in run for run in runs):
-        runs = [run for run in runs if not is_calibration_run(run)]  # These get no verdicts.
+def _fits(runs: list[Trace], settings: Settings, briefed: bool) -> list[Calibration]:
+    """The briefed runs' fits where they give any, since they are prompted as `ask` will be."""
 
-    def fit(sample: list[Trace]) -> Calibration | None:
+    def fit(sample: list[Trace]) -> dict[str, Calibration]:
         if all(step["entropy"] is None for run in sample for step in run["steps"]):
-            return None
-        return next(each for each in calibrate(sample, settings) if each.kind == kind)
+            return {}
+        return {each.kind: each for each in calibrate(sample, settings)}
 
-    nearest = fit([run for run in runs if run["run"]["briefing"]]) if briefed else None
-    return nearest if nearest and nearest.usable else fit(runs)
+    def nearest(sample: list[Trace]) -> dict[str, Calibration]:
+        found = fit([run for run in sample if run["run"]["briefing"]]) if briefed else {}
+        return fit(sample) | {kind: each for kind, each in found.items() if each.usable}
+
+    fits = nearest(runs)
+    judged = [run for run in runs if not is_calibration_run(run)]  # The others get no verdicts.
+    if len(judged) < len(runs) and any("wrong_steps" in run for run in runs):
+        fits |= {kind: each for kind, each in nearest(judged).items() if kind == "process"}
+    return list(fits.values())

@@ -7,11 +7,12 @@ from expseek.evaluation.cache import fingerprint
 from expseek.evaluation.grading import failure_of
 from expseek.evaluation.rollouts import Bench, Runner
 from expseek.evaluation.tasks import Task
-from expseek.knowledge import KnowledgeBase
+from expseek.knowledge import EntryKind, KnowledgeBase
 from expseek.learning.agreement import grade_by_agreement
 from expseek.traces import Trace
 
 _CALIBRATION = "calibration"
+_GRADES = ("grade", "earlier_grades")
 _LEARNING_TEMPERATURE = 0.7
 _DECISIVE_SETTINGS = {"method", "temperature", "top_logprobs", "max_steps", "docs", "web"}
 
@@ -23,29 +24,32 @@ def sample_rollouts(
     settings = bench.settings
     chosen = settings.temperature is not None or settings.method == "paper"
     temperature = settings.sampling_temperature if chosen else _LEARNING_TEMPERATURE
-    runner = _unguided(bench, knowledge, temperature)
+    agent = replace(bench.agent, knowledge=knowledge)
+    runner = bench.runner(agent, trigger="never", temperature=temperature, min_confidence=None)
     return _sample(runner, "rollouts", "learn", tasks, range(count), "")
 
 
-def sample_briefed(
-    bench: Bench, knowledge: KnowledgeBase, tasks: Sequence[Task]
+def sample_trials(
+    bench: Bench, knowledge: KnowledgeBase, tasks: Sequence[Task], *, guided: bool
 ) -> list[tuple[Task, Trace]]:
-    """One run of each task as `ask` would now make it, short of guidance."""
+    """One run of each task as `ask` would now make it, with every answer guided or none."""
     stored = knowledge.snapshot()
-    briefed_from = fingerprint(
-        [e.text for e in stored.entries("experience") + stored.entries("skill")]
+    kinds: list[EntryKind] = ["experience", "skill"]
+    if guided:
+        kinds.append("answer")
+    helped_by = [entry.text for kind in kinds for entry in stored.entries(kind)]
+    helped_by += [bench.agent.models.guide.name, bench.settings.guidance] * guided
+    runner = bench.runner(
+        replace(bench.agent, knowledge=knowledge),
+        trigger="always" if guided else "never",
+        guide_steps="answer",
+        min_confidence=None,
     )
-    runner = _unguided(bench, knowledge, bench.settings.sampling_temperature)
-    return _sample(runner, "calibration runs", _CALIBRATION, tasks, [-1], briefed_from)
+    return _sample(runner, "trial runs", _CALIBRATION, tasks, [0], fingerprint(helped_by))
 
 
 def is_calibration_run(run: Trace) -> bool:
     return run["run_id"].startswith(_CALIBRATION)
-
-
-def _unguided(bench: Bench, knowledge: KnowledgeBase, temperature: float) -> Runner:
-    agent = replace(bench.agent, knowledge=knowledge)
-    return bench.runner(agent, trigger="never", temperature=temperature)
 
 
 def _sample(
@@ -76,7 +80,7 @@ def _sample(
 
     def regrade(saved: Trace, graded: Trace) -> Trace:
         if graded["grade"] != saved["grade"]:
-            traces.note(saved["run_id"], {"grade": graded["grade"]})
+            traces.note(saved["run_id"], {key: graded.get(key, {}) for key in _GRADES})
         return graded
 
     jobs = [(task, number) for task in tasks for number in numbers]

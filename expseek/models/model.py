@@ -1,5 +1,6 @@
 """A chat model as the agent uses it: replies with their entropy, and errors in one line."""
 
+import math
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -78,6 +79,7 @@ def read_reply(message: AIMessage | str, top_logprobs: int) -> Reply:
         in ("length", "max_tokens"),
         tokens=tokens,
         entropies=entropies,
+        logprob=_logprob(metadata.get("logprobs")),
         top_logprobs=listed and (top_logprobs or listed),  # A caller's model may ask for its own.
         usage=Usage(
             model_calls=1,
@@ -85,6 +87,14 @@ def read_reply(message: AIMessage | str, top_logprobs: int) -> Reply:
             output_tokens=counted.get("output_tokens", 0),
         ),
     )
+
+
+def _logprob(logprobs: Any) -> float | None:
+    try:
+        total = sum(token["logprob"] for token in logprobs["content"])
+    except (KeyError, TypeError):
+        return None
+    return float(total) if -math.inf < total <= 0 and logprobs["content"] else None
 
 
 def _measure(logprobs: Any) -> tuple[list[str], list[float] | None, int]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NotRequired
 
 from langchain_core.messages import BaseMessage
 from typing_extensions import TypedDict
@@ -17,6 +17,8 @@ class Reply(TypedDict):
     cut: bool
     tokens: list[str]
     entropies: list[float] | None
+    logprob: NotRequired[float | None]
+    """Of the whole reply."""
     top_logprobs: int
     usage: Usage
 

@@ -17,7 +17,7 @@ from expseek.operations.measuring import add_step, measured_step
 from expseek.prompts import render
 from expseek.protocol.grammar import Allowed, step_grammar
 from expseek.protocol.parser import Parsed, parse_step
-from expseek.protocol.transcript import conversation
+from expseek.protocol.transcript import conversation, is_withdrawn
 from expseek.records import Run, Step, StopReason, latest_answer, run_images
 from expseek.state import State, Update
 from expseek.text import clip, estimate_tokens
@@ -105,7 +105,8 @@ def _request(
     allowed: Allowed = "either" if steps or has_images else "call"
     # Left to itself, a small model that has repeated an action goes on repeating it.
     looping = frame.coached and repeats(steps) and not steps[-1]["guidance"]
-    if ending or looping or not frame.tools:
+    has_reread = frame.coached and bool(steps) and is_withdrawn(steps[-1])
+    if ending or looping or has_reread or not frame.tools:
         allowed = "answer"
     seed = step_random(run, len(steps), "act").getrandbits(31)
     return Request(

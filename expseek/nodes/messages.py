@@ -3,7 +3,6 @@
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
 
 from expseek.operations.messages import GUIDE_NAME, IMAGES_KEY, NO_ANSWER_NAME
-from expseek.operations.messages import check_image_count as check_image_count
 from expseek.records import Step, StopReason
 
 

@@ -36,8 +36,8 @@ def frame(tools: Sequence[dict[str, Any]], images: ImageStore, *, small_model: b
     return Frame(system, tools, images, coached=small_model and can_search)
 
 
-def _examples() -> list[BaseMessage]:
-    turns = render("agent_examples").split("\n---\n")
+def worked_examples(template: str) -> list[BaseMessage]:
+    turns = render(template).split("\n---\n")
     return [(AIMessage if number % 2 else HumanMessage)(turn) for number, turn in enumerate(turns)]
 
 
@@ -67,18 +67,24 @@ def step_text(step: Step) -> str:
     return f"<thought>{as_text(step['thought'])}</thought>\n{action}"
 
 
-def response_text(step: Step) -> str:
-    """What the agent hears after a step: its observation, then any guidance."""
+def response_text(step: Step, *, asks_again: bool = True) -> str:
+    """What the agent hears after a step: its observation, then any guidance with its quotes."""
     parts = []
     if step["status"] == "unreadable":
         parts.append(step["observation"] or "")
     elif step["observation"] is not None:
-        parts.append(f"<tool_response>\n{as_text(step['observation'])}\n</tool_response>")
+        parts.append(_as_data(step["observation"]))
     if guidance := step["guidance"]:
         parts.append(f"<guidance>{as_text(guidance['text'])}</guidance>")
-        if step["kind"] == "answer":
+        if quotes := guidance.get("quotes"):
+            parts.append(_as_data("\n".join(each["quote"] for each in quotes)))
+        if step["kind"] == "answer" and asks_again:
             parts.append(render("answer_again"))
     return "\n".join(parts)
+
+
+def _as_data(text: str) -> str:
+    return f"<tool_response>\n{as_text(text)}\n</tool_response>"
 
 
 def conversation(
@@ -95,7 +101,7 @@ def conversation(
     for_system, for_question = ("", reference) if frame.coached else (reference, "")
     messages: list[BaseMessage] = [
         SystemMessage(_paragraphs(frame.system, run["instructions"], for_system)),
-        *(_examples() if frame.coached else []),
+        *(worked_examples("agent_examples") if frame.coached else []),
     ]
     turns = run["earlier_turns"]
     for turn in turns[trimmed:]:
@@ -107,13 +113,20 @@ def conversation(
     heard, shown = _paragraphs(for_question, as_text(run["question"]), gap), run["images"]
     has_read = False
     for step in steps[dropped:]:
-        messages += [user(heard, shown), AIMessage(step_text(step))]
-        heard, shown = response_text(step), step["images"]
+        withdrawn = frame.coached and is_withdrawn(step)
+        said = f"<thought>{render('reading_again')}</thought>" if withdrawn else step_text(step)
+        messages += [user(heard, shown), AIMessage(said)]
+        heard, shown = response_text(step, asks_again=not withdrawn), step["images"]
         has_read |= step["status"] == "ok"
         if frame.coached and has_read:
             question = as_text(clip(run["question"], _RESTATED_CHARS))
             heard += "\n" + render("question_again", question=question)
     return [*messages, user(_paragraphs(heard, closing), shown)]
+
+
+def is_withdrawn(step: Step) -> bool:
+    """A small model that sees its doubted answer gives it again, whatever it is told."""
+    return "reading" in step and bool(step["guidance"] and step["guidance"].get("quotes"))
 
 
 def _paragraphs(*texts: str) -> str:

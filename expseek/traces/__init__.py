@@ -1,6 +1,15 @@
 """Saved runs, and an index of them."""
 
-from expseek.traces.format import FORMAT, VERSION, Grade, Trace, TracedStep, new_run_id, read_trace
+from expseek.traces.format import (
+    FORMAT,
+    VERSION,
+    Grade,
+    Trace,
+    TracedStep,
+    answer_grades,
+    new_run_id,
+    read_trace,
+)
 from expseek.traces.index import Outcome, RunSummary
 from expseek.traces.store import TraceStore
 
@@ -13,6 +22,7 @@ __all__ = [
     "Trace",
     "TraceStore",
     "TracedStep",
+    "answer_grades",
     "new_run_id",
     "read_trace",
 ]

@@ -14,7 +14,7 @@ import orjson
 from typing_extensions import TypedDict
 
 from expseek.errors import InputError, StoreError
-from expseek.records import Bands, Citation, Run, Step, StopReason, Usage
+from expseek.records import Bands, Citation, Run, Step, StopReason, Usage, latest_answer
 
 FORMAT = "expseek-trace"
 VERSION = 1
@@ -58,8 +58,25 @@ class Trace(TypedDict):
     confidence: NotRequired[float | None]
     citations: NotRequired[list[Citation]]
     grade: NotRequired[Grade]
+    earlier_grades: NotRequired[dict[str, bool]]
+    """Whether each answer that the run did not end with was right, by its step's index."""
     wrong_steps: NotRequired[list[int]]
     """The knowledge model's verdicts on a failed run: the indexes of the steps that went wrong."""
+
+
+def answer_grades(trace: Trace) -> dict[int, bool]:
+    """Whether each answer step was right, by index, as far as that is known."""
+    correct = trace["grade"]["correct"] if "grade" in trace else None
+    if correct is None:
+        return {}
+    others = trace.get("earlier_grades", {})
+    final = trace.get("answer") or latest_answer(list(trace["steps"]))
+    graded = {
+        step["index"]: correct if step["answer"] == final else others.get(str(step["index"]))
+        for step in trace["steps"]
+        if step["answer"]
+    }
+    return {index: right for index, right in graded.items() if right is not None}
 
 
 def new_run_id() -> str:

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from expseek.evaluation.reliability import auroc
 from expseek.knowledge import KnowledgeBase
-from expseek.learning.calibration.measures import auroc, roc
+from expseek.learning.calibration.measures import roc
 from expseek.learning.calibration.samples import Origin, origins, sample_of
 from expseek.records import Band
 from expseek.settings import STEP_KINDS, Settings, StepKind

@@ -91,10 +91,22 @@ def test_one_model_in_both_roles_only_ever_extends_its_prompt(scripted):
     assert guide_two.startswith(third)
 
 
-@pytest.mark.parametrize("reply", [refusal(401, "no"), "", "<think>hm", answer("1066")])
-def test_a_failed_guide_costs_neither_the_tool_result_nor_the_answer(scripted, reply):
+@pytest.mark.parametrize("reply", ["", "<think>hm", answer("1066")])
+def test_a_guide_that_writes_nothing_is_replaced_by_the_grounded_lesson(scripted, reply):
     script = scripted([SEARCH, RIGHT], [reply])
-    result = ask(trigger="always")
+    guidance = ask("When was the Skarrow Point foghorn first lit?", trigger="always")["steps"][0][
+        "guidance"
+    ]
+    lesson = KnowledgeBase(Settings()).snapshot().get(*guidance["lessons"])
+    assert guidance["text"] == f"{lesson.guidance} Nothing read so far mentions: foghorn."
+    heard = script.bodies["agent"][1]["messages"][-1]["content"]
+    assert "first lit in 1874" in heard.partition("</guidance>")[2]
+
+
+@pytest.mark.parametrize(("reply", "method"), [(refusal(401, "no"), "default"), ("", "paper")])
+def test_a_failed_guide_costs_neither_the_tool_result_nor_the_answer(scripted, reply, method):
+    script = scripted([SEARCH, RIGHT], [reply])
+    result = ask(trigger="always", method=method)
     assert triggers(result) == [("always", True), ("always", True)]
     assert all(step["guidance"] is None for step in result["steps"])
     assert all(step["notes"][0].startswith("no guidance") for step in result["steps"])

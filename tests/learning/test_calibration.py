@@ -7,7 +7,7 @@ from expseek import Settings
 from expseek.knowledge import KnowledgeBase
 from expseek.learning.calibration import calibrate, summary
 from expseek.models.entropy import SIGNALS
-from expseek.records import new_step
+from expseek.records import blank_run, new_step
 from expseek.traces import TraceStore, new_run_id
 from tests.support.runs import QUESTION, RIGHT, SEARCH
 from tests.support.scripted import UNSURE
@@ -26,7 +26,7 @@ def step(index, entropy, answer=None, k=20, **fields):
 def run(question, correct, steps, model="agent"):
     return {
         "run_id": new_run_id(),
-        "run": {"question": f"Question {question}?", "model": model},
+        "run": blank_run(f"Question {question}?", model=model),
         "steps": steps,
         "grade": {"correct": correct, "by": "match", "gold": ["x"], "reason": ""},
     }
@@ -108,7 +108,7 @@ def test_ask_uses_the_band_for_its_model_only(cli, scripted, home):
 
 @pytest.mark.parametrize(("gap", "recall", "false_alarms"), [(0.1, 0.73, 0.35), (2, 1, 0)])
 def test_the_figures_hold_on_other_runs(gap, recall, false_alarms):
-    _, answer = calibrate(runs(600, gap), Settings(), test=runs(600, gap, seed=1))
+    _, answer, _ = calibrate(runs(600, gap), Settings(), test=runs(600, gap, seed=1))
     for figures in (answer.report, answer.report["test"]):
         assert pick(figures, "recall", "false_alarms") == pytest.approx(
             [recall, false_alarms], abs=0.08
@@ -120,7 +120,7 @@ def test_a_clearly_better_signal_is_chosen():
     traces = runs(gap=0)
     for trace in traces:
         trace["steps"][1]["signals"]["thought"] += not trace["grade"]["correct"]
-    _, answer = calibrate(traces, Settings())
+    _, answer, _ = calibrate(traces, Settings())
     assert (answer.signal, answer.usable, answer.report["auroc"]) == ("thought", True, 1)
 
 
@@ -185,7 +185,7 @@ def test_which_steps_count_and_how_they_are_labelled():
         run(3, False, [step(0, None), step(1, 0.1, guidance=GUIDANCE), step(2, 0.1, "x")]),
         run(4, True, [step(0, 0.1, "no", guidance=GUIDANCE), step(1, 0.1), step(2, 0.1, "x")]),
     ]
-    counts = [pick(each.report, "n", "wrong") for each in calibrate(traces, Settings())]
+    counts = [pick(each.report, "n", "wrong") for each in calibrate(traces, Settings())[:2]]
     assert counts == [[3, 2], [2, 1]]
 
 

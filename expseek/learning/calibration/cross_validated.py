@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from expseek.evaluation.reliability import auroc, share_below
 from expseek.learning.calibration.fits import RESAMPLES, Fit, Verdict
 from expseek.learning.calibration.logistic import fit_curves
-from expseek.learning.calibration.measures import Limits, auroc, firing, share_below
+from expseek.learning.calibration.measures import Limits, firing
 from expseek.learning.calibration.placement import balanced_band, band_for_share
 from expseek.learning.calibration.resampling import balanced, resampled_aurocs
 from expseek.learning.calibration.samples import Floats, Mask, Sample

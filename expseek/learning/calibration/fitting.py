@@ -1,14 +1,17 @@
-"""Turns graded runs into one calibration for each kind of step."""
+"""Turns graded runs into a band for each kind of step, and a confidence for answers."""
 
 from typing import Any
 
 import numpy as np
 
 from expseek.errors import InputError
+from expseek.evaluation.reliability import auroc
 from expseek.knowledge.records import Calibration
+from expseek.learning.calibration.confidence import calibrate_confidence
 from expseek.learning.calibration.cross_validated import fit_cross_validated
+from expseek.learning.calibration.dosing import dosed
 from expseek.learning.calibration.fits import Fit
-from expseek.learning.calibration.measures import Limits, auroc, firing, ks, rates
+from expseek.learning.calibration.measures import Limits, firing, ks, rates
 from expseek.learning.calibration.paper import fit_as_published
 from expseek.learning.calibration.samples import Origin, Sample, choose_origin, origins, sample_of
 from expseek.learning.calibration.signal_choice import PRIOR_SIGNAL
@@ -37,7 +40,12 @@ def calibrate(
     origin = choose_origin(runs, settings)
     if test is not None and origin not in origins(test):
         raise InputError(f"the --test runs have no graded steps with entropy from {origin}")
-    return [_calibrate_kind(runs, origin, kind, settings, share, test) for kind in STEP_KINDS]
+    process, answer = (_calibrate_kind(runs, origin, kind, settings, share) for kind in STEP_KINDS)
+    confidence = [] if settings.method == "paper" else [calibrate_confidence(runs, origin, test)]
+    if confidence and share is None:
+        answer = dosed(answer, confidence[0], runs)
+    bands = [band if test is None else _tested(band, test, origin) for band in (process, answer)]
+    return bands + confidence
 
 
 def worth_storing(calibrations: list[Calibration]) -> list[Calibration]:
@@ -51,7 +59,6 @@ def _calibrate_kind(
     kind: StepKind,
     settings: Settings,
     share: float | None,
-    test: list[Trace] | None,
 ) -> Calibration:
     sample = sample_of(runs, origin, kind)
     as_published = settings.method == "paper"
@@ -67,8 +74,6 @@ def _calibrate_kind(
             fit = fit_cross_validated(sample, random, share)
         signal, band = fit.signal, fit.band
         report |= _figures(fit, sample)
-    if test is not None:
-        report["test"] = _tested(sample_of(test, origin, kind), signal, band)
     return Calibration(
         model=origin.model,
         top_logprobs=origin.top_logprobs,
@@ -118,10 +123,14 @@ def _figures(fit: Fit, sample: Sample) -> dict[str, Any]:
     }
 
 
-def _tested(sample: Sample, signal: str, band: Limits | None) -> dict[str, Any]:
-    values = sample.signals[signal]
-    return {
+def _tested(fitted: Calibration, test: list[Trace], origin: Origin) -> Calibration:
+    sample, band = sample_of(test, origin, fitted.kind), None
+    if fitted.lower is not None and fitted.upper is not None:
+        band = Limits(fitted.lower, fitted.upper)
+    values = sample.signals[fitted.signal]
+    figures = {
         **_counts(sample),
         "auroc": auroc(values, sample.wrong),
         **(rates(firing(values, band), sample.wrong) if band else dict.fromkeys(_RATES)),
     }
+    return fitted.model_copy(update={"report": {**fitted.report, "test": figures}})

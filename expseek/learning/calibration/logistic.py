@@ -1,4 +1,4 @@
-"""Fits P(wrong | H) = 1 / (1 + exp(-(wH + b))) to many resamples at once."""
+"""Logistic regression: one signal on many resamples at once, or many features once."""
 
 from typing import NamedTuple
 
@@ -9,6 +9,8 @@ from expseek.learning.calibration.samples import Floats, Mask
 _MOST_ITERATIONS = 40
 _CONVERGED = 1e-6
 _RIDGE = 1e-6  # Keeps the slope finite when the classes do not overlap.
+_SHRINKAGE = 2.0
+_INTERCEPT_SHRINKAGE = 0.1
 
 
 class Curves(NamedTuple):
@@ -48,3 +50,21 @@ def fit_curves(values: Floats, wrong: Mask, weights: Floats) -> Curves:
             break
     slope = fitted[:, 1] / spread
     return Curves(slope, fitted[:, 0] - slope * centre)
+
+
+def fit_weights(columns: Floats, outcomes: Mask) -> Floats:
+    """The intercept, then a weight for each column. Ridge, on standardised columns."""
+    centre, spread = columns.mean(axis=0), columns.std(axis=0)
+    spread = np.where(spread > _CONVERGED, spread, np.inf)
+    design = np.column_stack([np.ones(len(columns)), (columns - centre) / spread])
+    penalty = np.diag([_INTERCEPT_SHRINKAGE, *[_SHRINKAGE] * columns.shape[1]])
+    fitted = np.zeros(design.shape[1])
+    for _ in range(_MOST_ITERATIONS):
+        predicted = sigmoid(design @ fitted)
+        hessian = (design.T * predicted * (1 - predicted)) @ design + penalty
+        step = np.linalg.solve(hessian, design.T @ (outcomes - predicted) - penalty @ fitted)
+        fitted += step
+        if np.abs(step).max() < _CONVERGED:
+            break
+    weights = fitted[1:] / spread
+    return np.append(fitted[0] - weights @ centre, weights)

@@ -13,20 +13,6 @@ class Limits(NamedTuple):
     upper: float
 
 
-def share_below(values: Floats, others: Floats) -> Floats:
-    """For each value, the share of `others` under it. A tie counts as half."""
-    ordered = np.sort(others)
-    below = np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")
-    return below / (2 * len(ordered))
-
-
-def auroc(values: Floats, wrong: Mask) -> float | None:
-    """The chance that a wrong step scores higher than a right one."""
-    if wrong.all() or not wrong.any():
-        return None
-    return float(share_below(values[wrong], values[~wrong]).mean())
-
-
 def roc(values: Floats, wrong: Mask) -> tuple[Floats, Floats]:
     """False alarms and recall at every threshold, from the lowest."""
     thresholds = np.append(np.unique(values), np.inf)

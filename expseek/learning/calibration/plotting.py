@@ -16,10 +16,15 @@ from expseek.learning.calibration.samples import Floats, Mask, Origin, sample_of
 from expseek.traces import Trace
 
 _RIGHT, _WRONG, _BAND = "#0072b2", "#d55e00", "#009e73"
-_VERDICTS = {"weak": "signal too weak for a band", "undecided": "too little data to tell"}
+_VERDICTS = {
+    "unhelpful": "no band, since guidance did not pay",
+    "weak": "signal too weak for a band",
+    "undecided": "too little data to tell",
+}
 
 
 def plot(calibrations: list[Calibration], runs: list[Trace], path: Path) -> None:
+    calibrations = [each for each in calibrations if each.kind != "confidence"]
     origin = Origin(calibrations[0].model, calibrations[0].top_logprobs)
     figure = Figure(figsize=(11, 8), layout="constrained")
     figure.suptitle(f"{origin}, {calibrations[0].method} method", parse_math=False)

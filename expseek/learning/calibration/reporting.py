@@ -13,13 +13,15 @@ SIGNAL_NAMES = {
 
 
 def as_document(calibration: Calibration) -> dict[str, Any]:
-    fields = calibration.model_dump(include={"signal", "usable", "lower", "upper"})
-    return {**fields, **calibration.report}
+    shown = {"weights"} if calibration.kind == "confidence" else {"signal", "lower", "upper"}
+    return {**calibration.model_dump(include={"usable", *shown}), **calibration.report}
 
 
 def summary(calibration: Calibration) -> str:
     figures = as_document(calibration)
-    parts = [_counts(figures), _auroc(figures), _outcome(figures)]
+    if calibration.kind == "confidence":
+        return f"confidence: {'; '.join(_confidence(figures).values())}"
+    parts = [_counts(figures), _auroc(figures), _effect(figures), _outcome(figures)]
     if calibration.usable:
         parts.append(_rates(figures))
     return f"{calibration.kind} steps: {'; '.join(filter(None, parts))}"
@@ -28,16 +30,37 @@ def summary(calibration: Calibration) -> str:
 def details(calibration: Calibration) -> dict[str, str]:
     """Lines of the report, by their label."""
     figures = as_document(calibration)
+    if calibration.kind == "confidence":
+        return _confidence(figures)
     lines = {"Data": _counts(figures)}
     if figures["auroc"] is not None:
         lines["Signal"] = f"{calibration.signal}: {SIGNAL_NAMES[calibration.signal]}"
         lines["Separation"] = f"{_auroc(figures)}, KS {figures['ks']:.2f}"
+    if "guidance" in figures:
+        lines["Trials"] = _effect(figures)
     lines["Result"] = _outcome(figures)
     if calibration.usable:
         lines["Expected"] = _rates(figures)
     if test := figures.get("test"):
         lines["On --test"] = "; ".join(filter(None, [_counts(test), _auroc(test), _rates(test)]))
     return lines
+
+
+def _confidence(figures: dict[str, Any]) -> dict[str, str]:
+    def quality(of: dict[str, Any]) -> str:
+        error = f"calibration error {of['calibration_error']:.2f}"
+        return ", ".join(filter(None, [_auroc(of), error]))
+
+    lines = {"Data": f"{figures['n']} answers to {figures['questions']} questions"}
+    if not figures["usable"]:
+        return lines | {"Result": f"nothing is stored, since {figures['reason']}"}
+    lines["Separation"] = quality(figures)
+    return lines | ({"On --test": quality(figures["test"])} if "test" in figures else {})
+
+
+def _effect(figures: dict[str, Any]) -> str:
+    effect = figures.get("guidance")
+    return "guiding {n} answers fixed {fixed} and broke {broken}".format(**effect) if effect else ""
 
 
 def _counts(figures: dict[str, Any]) -> str:
@@ -66,6 +89,10 @@ def _rates(figures: dict[str, Any]) -> str:
 
 
 def _outcome(figures: dict[str, Any]) -> str:
+    if figures["usable"] and figures["upper"] == 0:
+        return "every answer gets a second look"
+    if figures["verdict"] == "unhelpful":
+        return "guidance did not pay, so signs of trouble alone trigger it"
     if figures["usable"]:
         return f"band {figures['lower']:.3f}:{figures['upper']:.3f} on {figures['signal']}"
     if figures["verdict"] == "weak":

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from expseek.errors import InputError
 from expseek.models.entropy import FULL_VOCABULARY, SIGNALS
-from expseek.records import Step, follows_guidance, latest_answer
+from expseek.records import Step, follows_guidance
 from expseek.settings import Settings
-from expseek.traces import Trace
+from expseek.traces import Trace, answer_grades
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -94,11 +94,14 @@ def _labelled(runs: list[Trace]) -> Iterator[_Labelled]:
             continue
         steps, failed = list[Step](run["steps"]), not run["grade"]["correct"]
         verdicts = run.get("wrong_steps") if failed else None
+        grades = answer_grades(run)
         for step in steps:
             if step["entropy"] is None or follows_guidance(steps, step["index"]):
                 continue
-            if verdicts is None and step["answer"] not in (None, latest_answer(steps)):
-                continue  # The grade is that of the answer that replaced this one.
-            origin = Origin(run["run"]["model"], step["top_logprobs"])
             wrong = failed if verdicts is None else step["index"] in verdicts
+            if verdicts is None and step["answer"]:
+                if step["index"] not in grades:
+                    continue  # The run's grade is that of another answer.
+                wrong = not grades[step["index"]]
+            origin = Origin(run["run"]["model"], step["top_logprobs"])
             yield _Labelled(origin, run["run"]["question"], step, wrong)

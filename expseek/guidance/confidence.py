@@ -1,0 +1,68 @@
+"""What can be told about an answer without knowing the truth, and the odds that it gives."""
+
+import math
+
+from expseek.guidance import evidence
+from expseek.knowledge import Calibration, Snapshot
+from expseek.records import Run, Step, run_images
+from expseek.text import count_words, terms
+
+Features = dict[str, float]
+
+INTERCEPT = "intercept"
+ENTROPY = ("entropy", "guided")
+EVIDENCE = ("unsupported", "echo", "verbatim", "relevance", "wordy")
+SECOND_LOOK = ("repeated", "reread", "marked", "marked_surely", "other_marked_surely")
+FEATURES = (*ENTROPY, *EVIDENCE, *SECOND_LOOK)
+
+_SHORT_ANSWER_WORDS = 6
+
+
+def features(run: Run, steps: list[Step], index: int) -> Features | None:
+    """Of the answer at `index`, in the light of all `steps`. None if the entropy is unknown."""
+    answers = [step for step in steps if step["answer"]]
+    entropy, answer = answers[0]["entropy"], steps[index]["answer"] or ""
+    if entropy is None:
+        return None
+    said = evidence.content_words(answer)
+    reading = next((step["reading"] for step in reversed(steps) if step.get("reading")), None)
+    marked = reading is not None and evidence.content_words(reading["words"]) <= said
+    sure = reading["probability"] if reading else 0.0
+    return {
+        "entropy": entropy,  # The first answer's: guidance lowers it, whether it helps or not.
+        "guided": index != answers[0]["index"],
+        "unsupported": not (run_images(run, steps) or evidence.is_supported(answer, run, steps)),
+        "echo": evidence.echoes(answer, run["question"]),
+        **_placement(answer, run["question"], steps),
+        "wordy": math.log(max(1, count_words(answer) / _SHORT_ANSWER_WORDS)),
+        "repeated": sum(evidence.content_words(s["answer"] or "") == said for s in answers) > 1,
+        "reread": reading is not None,
+        "marked": marked,
+        "marked_surely": sure * marked,
+        "other_marked_surely": sure * (not marked),
+    }
+
+
+def _placement(answer: str, question: str, steps: list[Step]) -> Features:
+    """Whether a sentence about the question has the answer, and how much of the question too."""
+    asked, claim = evidence.content_words(question), evidence.claim_of(answer, question)
+    phrase = f" {' '.join(terms(answer))} "
+    verbatim, relevance = False, 0.0
+    for each in evidence.bearing_on(question, steps):
+        words = evidence.content_words(each["quote"])
+        verbatim |= phrase in f" {' '.join(terms(each['quote']))} "
+        if claim <= words:
+            relevance = max(relevance, len(asked & words) / max(1, len(asked)))
+    return {"verbatim": verbatim, "relevance": relevance}
+
+
+def probability(weights: dict[str, float], values: Features) -> float:
+    score = weights[INTERCEPT] + sum(weights.get(name, 0) * values[name] for name in FEATURES)
+    return (1 + math.tanh(score / 2)) / 2
+
+
+def fitted_for(run: Run, steps: list[Step], knowledge: Snapshot) -> Calibration | None:
+    """Like a band, a confidence belongs to one model and one k."""
+    first = next((step for step in steps if step["answer"]), None)
+    fit = first and knowledge.calibration(run["model"], first["top_logprobs"], "confidence")
+    return fit if fit and fit.usable and INTERCEPT in fit.weights else None

@@ -1,0 +1,69 @@
+"""A guide too small to advise can still read: it marks the words of a sentence that answer."""
+
+import json
+import math
+import re
+
+from langchain_core.messages import HumanMessage, SystemMessage
+
+from expseek.guidance.evidence import content_words
+from expseek.models.model import Model
+from expseek.models.request import Request
+from expseek.prompts import as_text, render
+from expseek.protocol.transcript import worked_examples
+from expseek.records import Citation, Reading
+from expseek.text import UNSPACED, clip, one_line
+
+_MOST_TOKENS = 40
+_QUESTION_CHARS = 600
+_LETTERS = rf"[^\W{UNSPACED}]+"
+_PIECE = re.compile(rf"{_LETTERS}(?:[.,'’]{_LETTERS})*|\S")
+_MAY_START = re.compile(r"""[\w$£€¥"“]""")
+
+
+def reread(model: Model, question: str, sentence: Citation) -> Reading | None:
+    """One call, on that sentence alone: the doubted answer would only be copied."""
+    text = one_line("".join(each if each.isprintable() else " " for each in sentence["quote"]))
+    grammar = span_grammar(text, question)
+    if grammar is None:
+        return None
+    asked = {"passage": as_text(text), "question": as_text(clip(question, _QUESTION_CHARS))}
+    messages = [
+        SystemMessage(render("reread")),
+        *worked_examples("reread_examples"),
+        HumanMessage(render("reread_question", **asked)),
+    ]
+    reply = model.reply(Request(messages, _MOST_TOKENS, top_logprobs=1, grammar=grammar))
+    words, logprob = reply["text"].strip(), reply.get("logprob")
+    if not words or words not in text:
+        return None
+    probability = 0.0 if logprob is None else math.exp(logprob)
+    return Reading(**sentence, words=words, probability=round(probability, 6))
+
+
+def span_grammar(text: str, question: str) -> str | None:
+    """Allows any run of the text's words that has one which the question lacks."""
+    asked, pieces = content_words(question), list(_PIECE.finditer(text))
+    is_new = [bool(content_words(piece[0]) - asked) for piece in pieces]
+    last_new = max((at for at, new in enumerate(is_new) if new), default=-1)
+    rules, starts = [], []
+    for at, piece in enumerate(pieces):
+        word, more = _literal(piece[0]), ""
+        if at + 1 < len(pieces):
+            more = _literal(text[piece.end() : pieces[at + 1].start()])
+        rules.append(f"any{at} ::= {word}" + (more and f" ({more} any{at + 1})?"))
+        if at <= last_new:
+            rules.append(
+                f"new{at} ::= " + (f"any{at}" if is_new[at] else f"{word} {more} new{at + 1}")
+            )
+            starts += [f"new{at}"] * bool(_MAY_START.match(piece[0]))
+    return "\n".join([f"root ::= {' | '.join(starts)}", *rules]) if starts else None
+
+
+def agrees(answer: str, reading: Reading) -> bool:
+    """Whether the answer is the marked words, give or take a word such as "the"."""
+    return content_words(answer) == content_words(reading["words"])
+
+
+def _literal(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)

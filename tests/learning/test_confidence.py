@@ -1,0 +1,96 @@
+"""Confidence, abstaining, and learning how much to guide."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+
+from expseek.evaluation.reliability import reliability
+from expseek.learning.calibration.logistic import fit_weights
+from tests.support.runs import QUESTION, ask
+from tests.support.school import Teacher, numbered_facts, task_number, write_tasks
+from tests.support.scripted import answer, call, prompt_of
+
+
+def agent(*, after_guidance):
+    """Wrong and unsure on every third question. `after_guidance` maps being right to an answer."""
+
+    def reply(body):
+        if len(body["messages"]) == 2:
+            return call(query="lighthouse lit lamp")
+        number = task_number(prompt_of(body))
+        if len(body["messages"]) > 4:
+            return answer(after_guidance(bool(number % 3)))
+        return (answer("1874"), 0.1 + number / 500) if number % 3 else (answer("1911"), 0.9)
+
+    return reply
+
+
+def learn(scripted, cli, after_guidance):
+    scripted(agent(after_guidance=after_guidance), Teacher())
+    tasks = write_tasks(numbered_facts(24))
+    return cli("learn", tasks, "--rollouts", 1, "--only", "banks", "--json").json["calibration"]
+
+
+def test_confidence_is_learned_and_can_withhold_an_answer(scripted, cli):
+    fitted = learn(scripted, cli, lambda was_right: "1874" if was_right else "1911")
+    assert fitted["confidence"]["auroc"] > 0.9
+    sure, unsure = (
+        ask(f"When was the lighthouse first lit? ({n})", min_confidence=0.6) for n in (31, 30)
+    )
+    assert sure["confidence"] > 0.6 > unsure["confidence"]
+    assert (sure["answer"], sure["withheld"]) == ("1874", None)
+    assert (unsure["answer"], unsure["withheld"]) == ("I don't know.", "1911")
+    assert (unsure["stop_reason"], unsure["citations"]) == ("low_confidence", [])
+
+    figures = cli("eval", "tasks.jsonl", "--limit", 6, "--arms", "none", "--json").json["arms"]
+    stated = figures["none"]["confidence"]
+    assert (stated["n"], stated["auroc"]) == (6, 1)
+    assert stated["coverage"][0]["accuracy"] == pytest.approx(4 / 6)
+    assert stated["coverage"][-1]["accuracy"] == 1
+
+
+def test_min_confidence_without_a_calibration_is_refused_before_any_call(scripted, cli):
+    script = scripted([])
+    done = cli("ask", QUESTION, "--min-confidence", 0.5)
+    assert (done.code, script.bodies["agent"]) == (2, [])
+    assert "expseek calibrate" in done.err
+
+
+def test_guidance_that_only_fixes_goes_to_the_unsure_answers(scripted, cli):
+    fitted = learn(scripted, cli, lambda was_right: "1874")["answer"]
+    assert fitted["guidance"] == {"n": 24, "fixed": 8, "broken": 0}
+    assert fitted["recall"] == 1
+    assert fitted["share"] < 0.6
+    assert ask("When was the lighthouse first lit? (30)")["answer"] == "1874"
+
+
+def test_the_earlier_answer_is_kept_where_guidance_was_seen_to_break_it(scripted, cli):
+    learn(scripted, cli, lambda was_right: "1958")
+    result = ask("When was the lighthouse first lit? (31)", band="answer=0:0")
+    assert [step["answer"] for step in result["steps"]] == [None, "1874", "1958"]
+    assert result["answer"] == "1874"
+
+
+def test_the_weights_are_those_of_a_ridge_logistic_regression():
+    random = np.random.default_rng(0)
+    columns = random.normal(size=(400, 3))
+    columns = (columns - columns.mean(axis=0)) / columns.std(axis=0)
+    outcomes = columns @ [1, -2, 0] + random.logistic(size=400) > 0
+    oracle = LogisticRegression(C=0.5).fit(columns, outcomes)
+    with_constant = np.column_stack([columns * 10, np.ones(400)])
+    expected = [*oracle.intercept_, *oracle.coef_[0] / 10, 0]
+    assert fit_weights(with_constant, outcomes) == pytest.approx(expected, abs=0.002)
+
+
+@given(st.lists(st.tuples(st.floats(0, 1), st.booleans()), min_size=1, max_size=30))
+def test_reliability_accounts_for_every_answer(answers):
+    figures = reliability(answers)
+    stated, right = zip(*answers, strict=True)
+    assert sum(each["n"] for each in figures["bins"]) == len(answers)
+    assert figures["calibration_error"] >= abs(np.mean(stated) - np.mean(right)) - 1e-9
+    assert figures["coverage"][0]["coverage"] == 1
+    if len(set(right)) == 2:
+        assert figures["auroc"] == pytest.approx(roc_auc_score(right, stated))
