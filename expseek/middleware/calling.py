@@ -9,6 +9,7 @@ from langchain_openai.chat_models.base import BaseChatOpenAI
 
 from expseek.models import meter
 from expseek.models.model import read_reply
+from expseek.models.plain_logprobs import with_plain_logprobs
 from expseek.models.request import Reply, Request
 from expseek.operations.coach import Coach
 
@@ -26,7 +27,8 @@ def call_model(
             return handler(request)
         asked = {name: fields[name] for name in ("logprobs", "top_logprobs")}
         if isinstance(model, BaseChatOpenAI):  # Settings would also reach a fallback model.
-            return handler(request.override(model=model.model_copy(update=asked)))
+            quick = model if model.logprobs else with_plain_logprobs(model)
+            return handler(request.override(model=quick.model_copy(update=asked)))
         return handler(request.override(model_settings={**request.model_settings, **asked}))
 
     wanted = Request([], 0, top_logprobs=0 if own else coach.settings.top_logprobs)

@@ -15,6 +15,7 @@ from langchain_core.messages import BaseMessage
 from pydantic import SecretStr
 
 from expseek.models import failures
+from expseek.models.plain_logprobs import with_plain_logprobs
 from expseek.models.request import Request
 
 _log = logging.getLogger(__name__)
@@ -109,9 +110,12 @@ class Connection:
         return {k: value for k, value in fields.items() if value is not None and k not in dropped}
 
     def _call(self, messages: Sequence[BaseMessage], fields: dict[str, Any]) -> Any:
+        is_callers = self.timeout is None
+        chat = with_plain_logprobs(self.chat) if is_callers and "logprobs" in fields else self.chat
+
         def invoke(**more: Any) -> Any:
             # "nostream" keeps raw steps and guide replies out of a host's token stream.
-            return self.chat.invoke(messages, {"tags": ["nostream"]}, **fields, **more)
+            return chat.invoke(messages, {"tags": ["nostream"]}, **fields, **more)
 
         timeout = self.timeout
         if timeout is None:

@@ -1,7 +1,5 @@
 """Connects a role (agent, guide or judge) to its OpenAI-compatible endpoint."""
 
-import json
-import re
 import time
 from functools import cache
 from typing import Any
@@ -17,14 +15,13 @@ from pydantic import SecretStr
 from expseek.errors import InputError
 from expseek.models.connection import Connection
 from expseek.models.failures import BadReplyError
+from expseek.models.plain_logprobs import read_completion
 from expseek.settings import LOCAL, Role, Settings
 
 _EMBEDDED_CONTEXT = 8192
 _EMBEDDED_TIMEOUT = 3600
 _PROBE_TIMEOUT = 2
 _OPENAI = "https://api.openai.com/v1"
-# Unread, these thousands of lists would cost ten times the parsing in garbage collection.
-_TOKEN_BYTES = re.compile(rb'"bytes": ?\[[0-9, ]*\]')
 _ROLES = {"system": "system", "human": "user", "ai": "assistant"}
 _GRAMMAR_FIELDS = {
     "llamacpp": ("grammar",),
@@ -50,7 +47,7 @@ class _Endpoint(BaseChatOpenAI):
         with self.client.with_streaming_response.create(**payload) as response:
             body = _read_body(response, payload["timeout"])
         try:
-            return self._create_chat_result(_read_json(body))
+            return self._create_chat_result(read_completion(body))
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise BadReplyError(body.decode(errors="replace")) from error
 
@@ -68,16 +65,6 @@ def _read_body(response: openai.APIResponse[Any], seconds: float) -> bytes:
     except httpx2.HTTPError as error:
         raise BadReplyError("the connection was cut") from error
     return b"".join(chunks)
-
-
-def _read_json(body: bytes) -> dict[str, Any]:
-    try:
-        completion: dict[str, Any] = orjson.loads(_TOKEN_BYTES.sub(b'"bytes":0', body))
-    except orjson.JSONDecodeError:  # Python servers write NaN and -Infinity.
-        completion = json.loads(body.decode(errors="replace"))
-    if not completion.get("choices"):
-        raise ValueError("no choices")
-    return completion
 
 
 def connect(settings: Settings, role: Role, name: str) -> Connection:

@@ -9,14 +9,16 @@ from langchain.agents.middleware import HumanInTheLoopMiddleware, ModelCallLimit
 from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.tools import tool
+from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 from pydantic import BaseModel
 
+from expseek import Settings
 from expseek.middleware import ExperienceMiddleware
 from tests.support.native import guided_agent, looks, lookup, says
 from tests.support.runs import INPUT, QUESTION, REPOSITORY, by_turn
-from tests.support.scripted import CALM, prompt_of, refusal
+from tests.support.scripted import CALM, completion, prompt_of, refusal
 
 THREAD = {"configurable": {"thread_id": "1"}}
 ALWAYS = {"trigger": "always"}
@@ -42,6 +44,26 @@ def test_a_token_stream_has_the_agents_words_alone_and_is_measured(scripted, is_
     steps = events[-1][1]["steps"]
     assert [step["entropy"] for step in steps] == pytest.approx([CALM, CALM], abs=1e-5)
     assert steps[0]["guidance"]
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_providers_subclass_still_gets_its_typed_response(scripted, is_async):
+    class Provider(ChatOpenAI):
+        def _create_chat_result(self, response, generation_info=None):
+            result = super()._create_chat_result(response, generation_info)
+            result.generations[0].message.name = response.choices[0].message.speaker
+            return result
+
+    script = scripted([completion("In 1874.", speaker="keeper")])
+    chat = Provider(model="agent", base_url=script.url, api_key="k", include_response_headers=True)
+    middleware = ExperienceMiddleware(settings=Settings(trigger="never"))
+    agent = create_agent(chat, middleware=[middleware])
+    result = asyncio.run(agent.ainvoke(INPUT)) if is_async else agent.invoke(INPUT)
+    reply = result["messages"][-1]
+    assert (reply.text, reply.name) == ("In 1874.", "keeper")
+    assert reply.response_metadata["headers"]["content-type"] == "application/json"
+    assert result["steps"][0]["entropy"] == pytest.approx(CALM, abs=1e-5)
+    assert "logprobs" not in reply.response_metadata
 
 
 @pytest.mark.parametrize("is_async", [False, True])
