@@ -4,11 +4,13 @@ import base64
 import hashlib
 import math
 import re
+import shutil
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from io import BytesIO
 from pathlib import Path
+from secrets import token_hex
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
@@ -28,7 +30,7 @@ _LONGEST_SIDE = 4096
 _LARGEST_PNG = 500_000
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF")
 _REFERENCE_CHARS = 24
-_REFERENCE = re.compile(f"[0-9a-f]{{{_REFERENCE_CHARS}}}")
+REFERENCE = re.compile(f"[0-9a-f]{{{_REFERENCE_CHARS}}}")
 _DAMAGE = (OSError, SyntaxError, ValueError, EOFError, LookupError, TypeError, struct.error)
 _ORIENTATION_TAG = 0x0112
 _TURNS = {
@@ -71,11 +73,19 @@ class ImageStore:
         with self._using():
             return _open(self.original(reference).read_bytes(), reference).size
 
-    def _file(self, reference: str, role: str) -> Path:
-        if not _REFERENCE.fullmatch(reference):
+    def remove(self, reference: str) -> None:
+        """Moved aside first, so that an image never stays behind in part."""
+        with self._using(), suppress(FileNotFoundError):
+            shutil.rmtree(self._place(reference).rename(self.folder / f".{token_hex(8)}"))
+
+    def _place(self, reference: str) -> Path:
+        if not REFERENCE.fullmatch(reference):
             raise InputError(f"{clip(reference, 40)!r} is not an image reference")
+        return self.folder / reference
+
+    def _file(self, reference: str, role: str) -> Path:
         with self._using():
-            for path in (self.folder / reference).glob(f"{role}.*"):
+            for path in self._place(reference).glob(f"{role}.*"):
                 return path
         raise InputError(f"the image {reference} is not in {self.folder}: give it again")
 

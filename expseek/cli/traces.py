@@ -36,12 +36,21 @@ def list_runs(limit: int | None, settings: Settings, as_json: bool) -> None:
 @click.option("--all", "everything", is_flag=True, help="Delete every saved run.")
 @with_settings("home")
 def delete(runs: tuple[str, ...], everything: bool, settings: Settings, as_json: bool) -> None:
-    """Delete saved runs for good. What was learned from them stays."""
+    """Delete saved runs for good, with the images that only they used.
+
+    What was learned from them stays.
+    """
     if bool(runs) == everything:
         raise InputError("name the runs to delete, or give --all, but not both")
+    from expseek.images import ImageStore
+    from expseek.traces.pictures import images_only_in
+
     store = open_traces(settings)
     run_ids = store.run_ids() if everything else sorted(set(map(store.resolve, runs)))
+    images = images_only_in(list(map(store.path, run_ids)), settings.home)
     store.delete(run_ids)
+    for image in images:
+        ImageStore(settings.home / "images").remove(image)
     if as_json:
         print_json({"deleted": run_ids})
     else:

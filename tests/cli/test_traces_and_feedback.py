@@ -2,8 +2,10 @@ import subprocess
 import sys
 
 import pytest
+from PIL import Image
 
 import expseek
+from expseek.images import ImageStore
 from expseek.traces import TraceStore
 from tests.support.runs import QUESTION, RIGHT, SEARCH, by_turn
 
@@ -117,6 +119,34 @@ def test_runs_are_listed_and_deleted(ask, cli, store):
     assert cli("traces", "delete", "--all", "--json").json == {"deleted": [second]}
     assert QUESTION.encode() not in (store.folder / "index.sqlite").read_bytes()
     assert store.recent_entropies("agent", 20, "process", 10) == []
+
+
+def test_deleting_runs_removes_the_images_that_only_they_used(ask, cli, store, home):
+    images = ImageStore(home / "images")
+    colours = {}
+    for colour in ("red", "green", "blue", "black", "white"):
+        Image.new("RGB", (8, 8), colour).save(f"{colour}.png")
+        colours[images.add_file(f"{colour}.png")] = colour
+
+    def asked_with(*names):
+        return ask(*(f"--image={name}.png" for name in names))
+
+    def left():
+        return {colours[folder.name] for folder in images.folder.iterdir()}
+
+    first, second = asked_with("red", "green", "blue", "black"), asked_with("green")
+    evaluated, damaged = store.path(asked_with("blue")), store.path(asked_with("black"))
+    (arm := home / "evaluations" / "one" / "full").mkdir(parents=True)
+    evaluated.rename(arm / evaluated.name)
+    damaged.write_bytes(damaged.read_bytes() + b"not JSON\n")
+
+    assert cli("traces", "delete", first).code == 0
+    assert left() == {"green", "blue", "black", "white"}
+    assert cli("traces", "delete", second).code == 0
+    assert left() == {"blue", "black", "white"}
+    assert cli("traces", "delete", "--all").code == 0
+    assert store.run_ids() == []
+    assert left() >= {"blue", "white"}
 
 
 def test_a_newer_trace_is_listed_as_such_and_left_alone(ask, cli, store):
