@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import threading
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,6 +21,7 @@ class TraceStore:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._index = Index(folder)
+        self._turn = threading.Lock()
 
     def path(self, run_id: str) -> Path:
         return self.folder / f"{Path(run_id).name}{SUFFIX}"
@@ -109,7 +111,9 @@ class TraceStore:
 
     @contextmanager
     def _only_writer(self) -> Iterator[None]:
-        with self._failures(), FileLock(self.folder / "write.lock").acquire(60, 0.002):
+        """Threads queue first, because waiting for the file's lock means polling it."""
+        lock = FileLock(self.folder / "write.lock")
+        with self._turn, self._failures(), lock.acquire(60, 0.002):
             yield
 
     @contextmanager
