@@ -1,84 +1,60 @@
-"""Prompt sizes and calls of guidance and learning, on the ExpSeek authors' released data.
+"""Calls and prompt sizes of learning, beside those measured from the ExpSeek authors' code."""
 
-python -m benchmarks.learning RECORDED_ROLLOUTS_FOLDER EXP-KB.json
-
-The knowledge model is scripted and on loopback, so these are costs, not quality.
-"""
-
-import sys
 from collections.abc import Iterator
-from pathlib import Path
 from statistics import mean
-from tempfile import TemporaryDirectory
 
+from benchmarks.figures import Figure
+from benchmarks.prompts import AUTHORS
+from benchmarks.recorded import NO_DATA, bank_file, recorded_runs, recording_settings
+from benchmarks.rig import Rig
 from expseek import Settings
 from expseek.evaluation.rollouts import Bench
-from expseek.evaluation.saved_runs import read_runs
-from expseek.knowledge import KnowledgeBase, Triplet, import_file
+from expseek.knowledge import Triplet, import_file
 from expseek.learning.cases import cases_of
 from expseek.learning.lessons import Study
 from expseek.learning.topics import file_triplets
 from expseek.learning.triplets import write_triplets
-from expseek.traces import Trace
-from tests.support.loopback import Loopback
-from tests.support.school import Teacher
-from tests.support.scripted import Script
+from tests.support.scripted import prompt_of
 
 
-def sizes(prompts: list[str]) -> str:
-    lengths = list(map(len, prompts))
-    return f"{len(prompts)} calls, mean {mean(lengths):,.0f} and most {max(lengths):,} characters"
-
-
-def guidance(bench: Bench, teacher: Teacher, runs: list[Trace], bank: Path) -> str:
-    revision = import_file(bench.agent.knowledge, bank).revision
-    steps = [(run, count) for run in runs for count in range(1, len(run["steps"]) + 1)]
-    for run, count in steps:
-        bench.agent.guide({**run["run"], "revision": revision}, list(run["steps"][:count])).advise()
-    return f"{len(steps)} interventions: {sizes(teacher.prompts('guide'))}"
-
-
-def triplets(bench: Bench, teacher: Teacher, runs: list[Trace]) -> str:
+def learning(rig: Rig) -> Iterator[Figure]:
+    if not (runs := recorded_runs(rig, quick=None)):
+        yield Figure("Learning", skipped=NO_DATA)
+        return
+    bench = Bench(settings := recording_settings(rig))
+    import_file(knowledge := bench.agent.knowledge, bank_file(rig))
     for run in runs:
         bench.agent.traces.put(run)
     cases = cases_of(runs, retried=False)
-    write_triplets(Study(bench, bench.agent.knowledge, cases))
-    failed = sum(len(case.wrong) for case in cases)
-    return f"{failed} failed runs: {sizes(teacher.prompts('triplets'))}"
+    write_triplets(Study(bench, knowledge, cases))
+    sizes, failed = _sizes(rig), sum(len(case.wrong) for case in cases)
+    yield Figure(f"Calls for each of {failed} failed runs", len(sizes) / failed, "", 2, AUTHORS)
+    yield Figure("Their prompt characters, mean", mean(sizes), "", 141_000, AUTHORS)
+    yield Figure("Their prompt characters, most", max(sizes))
+
+    bank = [e for e in knowledge.snapshot().entries("process") if isinstance(e, Triplet)]
+    yield Figure(f"Topics for {len(bank)} triplets", _file(settings, bank, 1), "", 35, AUTHORS)
+    once, times = sum(_sizes(rig)), rig.size(10, 2)
+    _file(settings, bank, times)
+    measure = f"Topic prompt characters for {times} times the triplets"
+    yield Figure(measure, sum(_sizes(rig)), "", once, f"for {len(bank)}")
 
 
-def topics(settings: Settings, teacher: Teacher, bank: list[Triplet]) -> Iterator[str]:
-    """In batches of 20, as they would come from learning. Copies differ by a number."""
-    for times in (1, 10):
-        own = settings.changed(home=settings.home / f"topics-{times}")
-        bench, knowledge = Bench(own), KnowledgeBase(own)
-        copies = [
-            Triplet(
-                **each.model_dump(exclude={"id"}) | {"behaviour": str(copy), "origin": "learned"}
-            )
-            for copy in range(times)
-            for each in bank
-        ]
-        teacher.asked.clear()
-        for start in range(0, len(copies), 20):
-            study = Study(bench, knowledge, [])
-            file_triplets(study, copies[start : start + 20])
-            knowledge.commit("File", put=study.harvest.put)
-        found = len(knowledge.snapshot().topics("process"))
-        spent = sum(map(len, teacher.prompts("names")))
-        yield f"{len(copies)} triplets: {found} topics, {spent:,} prompt characters"
+def _sizes(rig: Rig) -> list[int]:
+    return [len(prompt_of(body)) for body in rig.kept()]
 
 
-def main(rollouts: Path, bank: Path) -> None:
-    teacher, runs = Teacher(names={"labels": []}), read_runs([rollouts], "agent")
-    with TemporaryDirectory() as home, Loopback(Script(guide=teacher)) as server:
-        settings = Settings(home=home, base_url=server.url, model="agent", guide_model="guide")
-        bench = Bench(settings)
-        print(guidance(bench, teacher, runs, bank))
-        print(triplets(bench, teacher, runs))
-        entries = bench.agent.knowledge.snapshot().entries("process")
-        print(*topics(settings, teacher, [e for e in entries if isinstance(e, Triplet)]), sep="\n")
-
-
-if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+def _file(settings: Settings, bank: list[Triplet], times: int) -> int:
+    """In batches of 20, as they would come from learning. Returns the number of topics."""
+    bench = Bench(settings.changed(home=settings.home / f"topics-{times}"))
+    knowledge = bench.agent.knowledge
+    copies = [
+        Triplet(**each.model_dump(exclude={"id"}) | {"behaviour": str(copy), "origin": "learned"})
+        for copy in range(times)
+        for each in bank
+    ]
+    for start in range(0, len(copies), 20):
+        study = Study(bench, knowledge, [])
+        file_triplets(study, copies[start : start + 20])
+        knowledge.commit("File", put=study.harvest.put)
+    return len(knowledge.snapshot().topics("process"))

@@ -7,13 +7,11 @@ from hypothesis import settings as hypothesis_settings
 
 from expseek.cli import main
 from tests.support.loopback import Loopback
-from tests.support.runs import REPOSITORY, Outcome
+from tests.support.runs import OUTSIDE_VARIABLES, REPOSITORY, Outcome
 from tests.support.scripted import Script, advice
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
-
-OUTSIDE_VARIABLES = ("EXPSEEK_", "OPENAI_", "TAVILY_", "LANGSMITH_", "LANGCHAIN_")
 
 
 @pytest.fixture(autouse=True)

@@ -8,6 +8,7 @@ from expseek import Settings, create_graph
 from tests.support.scripted import answer, call
 
 REPOSITORY = Path(__file__).resolve().parents[2]
+OUTSIDE_VARIABLES = ("EXPSEEK_", "OPENAI_", "TAVILY_", "LANGSMITH_", "LANGCHAIN_")
 QUESTION = "When was Skarrow Point lighthouse first lit?"
 INPUT = {"messages": [("user", QUESTION)]}
 SEARCH = call(query="Skarrow Point lighthouse first lit")

@@ -1,0 +1,1 @@
+"""What expseek costs in CPU, memory, model calls and prompt characters."""
