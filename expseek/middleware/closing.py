@@ -15,7 +15,8 @@ def close(changes: Changes, coach: Coach) -> None:
     if not state["steps"]:
         return
     step = state["steps"][-1]
-    if step["tool_calls"] and isinstance(state["messages"][-1], ToolMessage):
+    ends_with_result = step["tool_calls"] and isinstance(state["messages"][-1], ToolMessage)
+    if ends_with_result and not state["stop_reason"]:
         # A tool with `return_direct` has given the answer.
         direct = new_step(step["index"] + 1, answer=step["observation"])
         link = {"reply": state["messages"][-1].id}

@@ -53,9 +53,9 @@ def _escaped(content: Any) -> Any:
         return _GUIDANCE_TAG.sub("&lt;", content)
     if isinstance(content, list):
         return [_escaped(block) for block in content]
-    return (
-        {**content, "text": _escaped(content["text"])} if content.get("type") == "text" else content
-    )
+    if isinstance(content, dict):
+        return {_escaped(key): _escaped(value) for key, value in content.items()}
+    return content
 
 
 def _followed_by(content: Any, text: str) -> Any:
