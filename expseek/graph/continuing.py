@@ -28,6 +28,7 @@ def forked(trace: Trace, at: int, guidance: Guidance | Literal["gate"] | None) -
         has = f"steps 1 to {len(steps)}" if steps else "no steps"
         raise InputError(f"--at {at}: the run {trace['run_id']} has {has}")
     step, dropped = steps[at - 1].copy(), steps[at:]
+    _forget_guide(step)
     if isinstance(guidance, str):
         step["gate"] = step["guidance"] = None
         node = "act" if _awaits_tools(step) else "observe"
@@ -83,6 +84,13 @@ def take_up(graph: Graph, agent: Agent, trace: Trace, thread: RunnableConfig, st
     state |= {"messages": messages, "run": run, "bands": bands, "stepping": step}
     state["trace_bytes"] = agent.traces.append(run_id, changes)
     graph.update_state(thread, state, as_node=trace["node"])
+
+
+def _forget_guide(step: Step) -> None:
+    """A sentence is reread only once, and a guide's outage would leave the fork unscored."""
+    step.pop("reading", None)
+    if step["notes"]:
+        step["notes"], step["outage"] = [], step["status"] == "outage"
 
 
 def _awaits_tools(step: Step) -> bool:

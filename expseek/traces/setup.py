@@ -5,9 +5,10 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from expseek.errors import InputError
-from expseek.settings import Settings
+from expseek.settings import Settings, flag
 from expseek.traces.format import Trace
 
+_LEFT_OUT = "(left out)"
 _RECORDED = {name for name in Settings.model_fields if not name.endswith("_key")} - {
     "home",
     "server",
@@ -16,7 +17,9 @@ _RECORDED = {name for name in Settings.model_fields if not name.endswith("_key")
 
 def setup_of(settings: Settings) -> dict[str, Any]:
     values = settings.model_dump(mode="json", include=_RECORDED)
-    return {name: value for name, value in values.items() if not _may_hold_a_key(name, value)}
+    return {
+        name: _LEFT_OUT if _may_hold_a_key(name, value) else value for name, value in values.items()
+    }
 
 
 def settings_of(trace: Trace, current: Settings, given: Collection[str]) -> Settings:
@@ -31,6 +34,11 @@ def settings_of(trace: Trace, current: Settings, given: Collection[str]) -> Sett
         )
     kept = {*given, *(name for name in current.model_fields_set if name.endswith("_url"))}
     recorded = {name: value for name, value in trace["setup"].items() if name in _RECORDED - kept}
+    # The default address would send the run to a service that the user never chose.
+    if missing := [flag(name) for name, value in recorded.items() if value == _LEFT_OUT]:
+        raise InputError(
+            f"give {' and '.join(missing)} again: an address that may hold a key is not recorded"
+        )
     settings = current.changed(**recorded)
     if settings.model != trace["run"]["model"]:
         raise InputError(

@@ -11,7 +11,7 @@ import pytest
 from expseek.traces import read_trace
 from tests.support.loopback import CUT
 from tests.support.runs import QUESTION, REPOSITORY, RIGHT, SEARCH, ask, by_turn
-from tests.support.scripted import advice, answer, call, refusal
+from tests.support.scripted import advice, answer, call, completion, refusal
 
 AGAIN = call(query="Skarrow Point keeper")
 
@@ -104,6 +104,20 @@ def test_a_fork_sends_an_answer_back_or_lets_it_stand(scripted, cli):
     assert cli("fork", fork["run_id"], "--at", 1, "--no-guidance").out == "1911\n"
 
 
+def test_a_fork_forgets_what_the_guide_made_of_its_last_step(scripted, cli):
+    tiny = {"id": "guide", "owned_by": "llamacpp", "meta": {"n_params": 1_700_000_000}}
+    guide = [refusal(401, "no"), completion("in 1874", tokens=[("in 1874", 0.1)], k=2)]
+    scripted(by_turn(SEARCH, answer("1911"), RIGHT), guide, card=tiny)
+    run = ask("When was it first lit?", trigger="always", guide_steps="answer", guidance="no-bank")
+    assert run["steps"][1]["outage"]
+    for _ in ("after a failure", "after a second reading"):
+        run = cli("fork", run["run_id"], "--at", 2, "--json").json
+        step = run["steps"][1]
+        assert (run["answer"], step["notes"], step["outage"]) == ("1874", [], False)
+    plain = cli("fork", run["run_id"], "--at", 2, "--no-guidance", "--json").json
+    assert "reading" in step and "reading" not in plain["steps"][1]
+
+
 def test_bad_forks_are_refused_and_leave_nothing(scripted, cli, home):
     scripted(by_turn(SEARCH, RIGHT))
     run_id, foreign = ask()["run_id"], ask(tools=[])["run_id"]
@@ -130,7 +144,9 @@ def test_a_failed_run_resumes_with_its_own_settings_and_no_key(scripted, cli, ho
     assert cli("ask", QUESTION, "--temperature", 0.7, *searxng).code == 1
     for name in ("OPENAI_BASE_URL", "EXPSEEK_MODEL", "EXPSEEK_DOCS"):
         monkeypatch.delenv(name)
-    result = cli("resume", only_trace(home)["run_id"], "--json").json
+    refused = cli("resume", only_trace(home)["run_id"])
+    assert (refused.code, "--searxng-url" in refused.err) == (2, True)
+    result = cli("resume", only_trace(home)["run_id"], *searxng, "--json").json
     assert (result["answer"], script.bodies["agent"][-1]["temperature"]) == ("1874", 0.7)
     assert "error" not in only_trace(home)
     assert b"secret" not in next(home.glob("traces/*.jsonl")).read_bytes()
