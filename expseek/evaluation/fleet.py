@@ -132,7 +132,7 @@ def _failure(url: str, kind: str, message: str) -> Exception:
     if kind == MismatchError.__name__:
         return InputError(
             f"--server {url} does not fit this job: {message}. Give the job and its servers the "
-            "same --model, --guide-model and --chroma-url"
+            "same --model, --guide-model, --docs and --chroma-url"
         )
     if kind == InputError.__name__:
         return RunError(InputError(f"{url}: {message}"))

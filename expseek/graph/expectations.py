@@ -17,6 +17,8 @@ class Expectations(BaseModel):
     guide_model: str
     revision: int
     token: str
+    web: bool = True
+    """Whether the run may use the web."""
 
 
 def expectations_of(agent: Agent) -> Expectations:
@@ -26,6 +28,7 @@ def expectations_of(agent: Agent) -> Expectations:
         guide_model=agent.models.guide.name,
         revision=knowledge.revision,
         token=knowledge.token,
+        web=agent.settings.uses_web,
     )
 
 
@@ -39,6 +42,8 @@ def as_expected(agent: Agent, expected: Expectations) -> Agent:
     for role in ("model", "guide_model"):
         if (ours := getattr(found, role)) != (theirs := getattr(expected, role)):
             raise MismatchError(f"its {role.replace('_', ' ')} is {ours}, not {theirs}")
+    if found.web and not expected.web:
+        raise MismatchError("it uses the web, which the job has off")
     if found.token != expected.token:
         raise MismatchError(f"its revision {found.revision} is of another knowledge base")
     return agent

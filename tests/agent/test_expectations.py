@@ -1,8 +1,12 @@
+from pathlib import Path
+
 import pytest
 
 from expseek import Settings, create_graph
 from expseek.errors import InputError
+from expseek.graph.expectations import expectations_of
 from expseek.knowledge import KnowledgeBase
+from expseek.nodes.agent import assemble
 from tests.knowledge.support import BAND
 from tests.support.runs import INPUT, RIGHT
 
@@ -31,3 +35,25 @@ def test_a_run_that_expects_something_else_is_refused_unpaid(scripted, change, m
     with pytest.raises(InputError, match=message):
         create_graph().invoke(INPUT, context={"expects": EXPECTED | change})
     assert not script.bodies["agent"]
+
+
+def test_a_job_that_stays_off_the_web_is_refused_by_a_server_that_does_not(scripted, serve):
+    script, search = scripted([RIGHT]), serve(lambda request: {})
+    expected = expectations_of(assemble(Settings())).model_dump()
+    online = create_graph(settings=Settings(web=True, searxng_url=search.url))
+    with pytest.raises(InputError, match="it uses the web"):
+        online.invoke(INPUT, context={"expects": expected, "trigger": "never"})
+    assert not script.bodies["agent"]
+
+
+def test_a_server_s_own_min_confidence_does_not_reach_a_job(scripted, serve, cli):
+    scripted([RIGHT])
+    graph = create_graph(settings=Settings(min_confidence=0.5))
+
+    def run(request):
+        state = graph.invoke(request.json["input"], context=request.json["context"])
+        return state | {"messages": []}
+
+    Path("tasks.csv").write_text("question,answer\nWhen was it lit?,1874\n")
+    done = cli("eval", "tasks.csv", "--arms", "none", "--server", serve(run).url, "--json")
+    assert done.json["arms"]["none"]["accuracy"] == 1
