@@ -13,6 +13,9 @@ import httpx
 
 from tests.support.runs import REPOSITORY
 
+_HEALTH = {"langgraph": "/ok", "chroma": "/api/v2/heartbeat"}
+_OFFLINE = {"LANGGRAPH_CLI_NO_ANALYTICS": "1", "LANGGRAPH_NO_VERSION_CHECK": "true"}
+
 
 class Served(str):
     """A server's address, with its `process`."""
@@ -21,19 +24,18 @@ class Served(str):
 def langgraph_dev(folder, *options, **variables):
     folder.mkdir(exist_ok=True)
     shutil.copy(REPOSITORY / "langgraph.json", folder)
-    offline = {"LANGGRAPH_CLI_NO_ANALYTICS": "1", "LANGGRAPH_NO_VERSION_CHECK": "true"}
     command = ["langgraph", "dev", "--no-browser", "--no-reload", *options]
-    return _serving(command, folder, "/ok", offline | variables)
+    return serving(command, folder, variables)
 
 
 def chroma_run(folder, port=None):
     folder.mkdir(exist_ok=True)
     command = ["chroma", "run", "--path", "data", "--host", "127.0.0.1"]
-    return _serving(command, folder, "/api/v2/heartbeat", {}, port)
+    return serving(command, folder, {}, port)
 
 
 @contextmanager
-def _serving(command, folder, health, variables, port=None):
+def serving(command, folder, variables, port=None):
     with socket.create_server(("127.0.0.1", port or 0)) as probe:
         port = probe.getsockname()[1]
     program, *arguments = command
@@ -42,11 +44,11 @@ def _serving(command, folder, health, variables, port=None):
     url = Served(f"http://127.0.0.1:{port}")
     with log.open("w") as output:
         url.process = process = subprocess.Popen(
-            command, cwd=folder, env=os.environ | variables, stdout=output, stderr=output
+            command, cwd=folder, env=os.environ | _OFFLINE | variables, stdout=output, stderr=output
         )
     try:
         deadline = time.monotonic() + 120
-        while not _answers(url + health):
+        while not _answers(url + _HEALTH[program]):
             assert process.poll() is None and time.monotonic() < deadline, log.read_text()
             time.sleep(0.2)
         yield url
