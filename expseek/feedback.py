@@ -18,7 +18,7 @@ def give_feedback(
     grade = Grade(
         correct=good,
         by="feedback",
-        gold=_gold(trace.get("answer", ""), answer, good=good),
+        gold=_gold(trace.get("withheld") or trace.get("answer", ""), answer, good=good),
         reason=f"the user marked it {'good' if good else 'bad'}",
     )
     traces.note(run_id, {"grade": grade, "wrong_steps": None})

@@ -13,7 +13,7 @@ from expseek.evaluation.reliability import reliability
 from expseek.evaluation.tasks import Task
 from expseek.records import Usage
 from expseek.settings import STEP_KINDS, StepKind
-from expseek.traces import Trace
+from expseek.traces import Trace, answer_grades
 
 _Z_95 = 1.96
 
@@ -30,6 +30,8 @@ class Outcome:
     confidence: float | None
     supported: bool | None
     withheld: bool
+    chose_right: bool
+    """Whether the answer that the confidence is about was right, withheld or not."""
     steps: int
     interventions: int
     usage: Usage
@@ -49,6 +51,7 @@ def outcome_of(task: Task, trace: Trace) -> Outcome:
         confidence=trace.get("confidence"),
         supported=trace.get("supported"),
         withheld=bool(trace.get("withheld")),
+        chose_right=answer_grades(trace).get(trace.get("answer_step") or 0, False),
         steps=len(steps),
         interventions=sum(step["guidance"] is not None for step in steps),
         usage=trace["usage"],
@@ -65,11 +68,7 @@ def summarise(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     """Counts and costs are means for a run."""
     by_task = _by_task((each.task, float(bool(each.correct))) for each in outcomes)
     scored = [each for each in outcomes if each.correct is not None]
-    stated = [
-        (each.confidence, bool(each.correct))
-        for each in scored
-        if each.confidence is not None and not each.withheld
-    ]
+    stated = [(each.confidence, each.chose_right) for each in scored if each.confidence is not None]
     return {
         "n": len(by_task),
         "runs": len(outcomes),

@@ -2,7 +2,7 @@
 
 from expseek.errors import InputError
 from expseek.guidance.confidence import features, fitted_for, probability
-from expseek.guidance.evidence import cite, echoes, is_supported
+from expseek.guidance.evidence import cite, echoes, is_supported, is_yes_or_no
 from expseek.knowledge import Snapshot
 from expseek.records import Conclusion, Run, Step, StopReason, best_answer, run_images
 from expseek.settings import Settings
@@ -28,9 +28,11 @@ def check_can_abstain(settings: Settings, model: str, knowledge: Snapshot) -> No
     ):
         return
     # The server may give fewer logprobs than are asked for.
-    if not any((c.kind, c.model) == ("confidence", model) for c in knowledge.calibrations()):
+    fits = [c for c in knowledge.calibrations() if (c.kind, c.model) == ("confidence", model)]
+    if not any(0 < fit.top_logprobs <= settings.top_logprobs for fit in fits):
         raise InputError(
-            f"--min-confidence needs a calibrated confidence, and {model} has none: "
+            f"--min-confidence needs a calibrated confidence, and {model} has none "
+            f"with {settings.top_logprobs} logprobs: "
             "run `expseek learn` or `expseek calibrate` first"
         )
 
@@ -55,8 +57,10 @@ def conclude(
             "stop_reason": "low_confidence",
         }
     conclusion["answer"], conclusion["citations"] = answer, cite(answer, run, steps)
-    if answer and (conclusion["citations"] or not run_images(run, steps)):
-        conclusion["supported"] = is_supported(answer, run, steps)
+    if conclusion["citations"]:  # Words can show what a yes or no is about, but not which it is.
+        conclusion["supported"] = None if is_yes_or_no(answer) else True
+    elif answer and not run_images(run, steps) and not is_supported(answer, run, steps):
+        conclusion["supported"] = False
     return conclusion
 
 
@@ -72,7 +76,8 @@ def choose_answer(
         (s["index"] for s in steps if s["guidance"] and "by" in s["guidance"]), default=-1
     )
     candidates = [index for index in answered if index > steered]
-    if always_last or len(candidates) < 2 or run_images(run, steps):
+    uncheckable = run_images(run, steps) or is_yes_or_no(steps[answered[-1]]["answer"] or "")
+    if always_last or len(candidates) < 2 or uncheckable:
         return answered[-1]
 
     def merit(index: int) -> float:

@@ -1,6 +1,8 @@
 """Checks an answer against the words of what the run read."""
 
 import re
+from decimal import Decimal
+from itertools import combinations
 
 from py_rust_stemmers import SnowballStemmer
 
@@ -11,10 +13,15 @@ from expseek.tools.ranking import best_first, relevance
 
 _ENOUGH = 0.5
 _MOST_CITATIONS = 3
+_MOST_OPERANDS = 30
 _RANK_BONUS = 0.3
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
 _ADDRESS = re.compile(r"(?:https?://|(?=www\.))([!#-&*-;=?-Z_a-z~]*[\w=])", re.I | re.A)
-_CLOSED_ANSWER = re.compile(r"\W*(yes|no)\b|是|否|不是", re.I)
+_CLOSED_ANSWER = re.compile(r"\W*((yes|no)\b(?![ .]*\d)|(是的?|否|不是)\b)", re.I)
+_NUMBER = re.compile(r"\d+(?:\.\d+)?")
+_LIST_MARK = re.compile(r"^\s*\d{1,2}[.)] |\[\d+\]", re.M)
+_ASKS_AMOUNT = re.compile(r"\bhow (many|much|long|old|far)\b|多少|多久|几", re.I)
+_LONE_HAN = re.compile("[\u3400-\u9fff]")
 _CHOICE = re.compile(r"\bor\b|还是", re.I)
 _FILLER = frozenset(
     terms(
@@ -37,20 +44,26 @@ def claim_of(answer: str, question: str) -> set[str]:
     return (said - asked) or said or content_words(answer) or asked
 
 
+def is_yes_or_no(answer: str) -> bool:
+    return bool(_CLOSED_ANSWER.match(answer))
+
+
 def is_closed(answer: str, question: str) -> bool:
     """Whether the answer is a yes, a no, or one of the choices that the question offers."""
     chosen = _CHOICE.search(question) and content_words(answer) <= content_words(question)
-    return bool(chosen or _CLOSED_ANSWER.match(answer))
+    return bool(chosen) or is_yes_or_no(answer)
 
 
 def echoes(answer: str, question: str) -> bool:
     """Whether the answer to an open question only repeats that question's words."""
     said = content_words(answer)
-    return bool(said) and said <= content_words(question) and not is_closed(answer, question)
+    if not said or is_closed(answer, question) or answer.rstrip(" .").endswith(" A"):
+        return False  # Vitamin A is more than a vitamin.
+    return said <= content_words(question)
 
 
 def is_supported(answer: str, run: Run, steps: list[Step]) -> bool:
-    """Whether most of what the answer adds to the question was read, numbers and addresses too."""
+    """Whether most words that the answer adds to the question were read, and every number."""
     texts = [passage["text"] for passage in _read(steps)]
     texts += [text for turn in run["earlier_turns"] for text in (turn["question"], turn["answer"])]
     sources = [passage["source"] for passage in _read(steps)]
@@ -58,20 +71,19 @@ def is_supported(answer: str, run: Run, steps: list[Step]) -> bool:
         if addresses - _addresses(" ".join([run["question"], *sources, *texts])):
             return False
         texts += sources
-    known = content_words(" ".join(texts))
-    claim = claim_of(answer, run["question"])
-    numbers = {word for word in claim if word.isdigit()}
-    return bool(known) and all(
-        len(words & known) >= _ENOUGH * len(words) for words in (claim, numbers)
-    )
+    read, answer = " ".join(texts), _with_operands(answer, run["question"], steps)
+    known, claim = _words_and_han(read), claim_of(answer, run["question"])
+    invented = _numbers(_ADDRESS.sub(" ", answer)) - _numbers(f"{read} {run['question']}")
+    return bool(known) and not invented and (not claim or len(claim & known) > _ENOUGH * len(claim))
 
 
 def cite(answer: str, run: Run, steps: list[Step]) -> list[Citation]:
     """The fewest read sentences that hold a supported answer's words."""
     if not answer or not is_supported(answer, run, steps):
         return []
+    answer = _with_operands(answer, run["question"], steps)
     asked, uncited = content_words(run["question"]), claim_of(answer, run["question"])
-    quotes = [(content_words(each["quote"]), each) for _, each in _sentences(steps)]
+    quotes = [(_words_and_han(each["quote"]), each) for _, each in _sentences(steps)]
     citations: list[Citation] = []
     least = max(1, len(uncited) // 4)
     while quotes and len(citations) < _MOST_CITATIONS:
@@ -99,6 +111,27 @@ def unanswered(question: str, steps: list[Step]) -> list[str]:
     """The question's words that nothing read has."""
     known = content_words(" ".join(passage["text"] for passage in _read(steps)))
     return [word for word in dict.fromkeys(terms(question)) if content_words(word) - known]
+
+
+def _words_and_han(text: str) -> set[str]:
+    """One Han character can be a whole answer."""
+    return content_words(text) | set(_LONE_HAN.findall(text))
+
+
+def _numbers(text: str) -> set[Decimal]:
+    plain = _THOUSANDS.sub("", _LIST_MARK.sub("", text))
+    return set(map(Decimal, _NUMBER.findall(plain)))
+
+
+def _with_operands(answer: str, question: str, steps: list[Step]) -> str:
+    """An amount that is the sum or difference of two in the best sentences rests on those two."""
+    stated = _numbers(answer)
+    if len(stated) != 1 or not _ASKS_AMOUNT.search(question):
+        return answer
+    best = bearing_on(question, steps)[:_MOST_CITATIONS]
+    read = _numbers(" ".join(each["quote"] for each in best))
+    pairs = () if stated & read else combinations(sorted(read)[:_MOST_OPERANDS], 2)
+    return next((f"{a} {b}" for a, b in pairs if stated & {a + b, b - a}), answer)
 
 
 def _read(steps: list[Step]) -> list[Passage]:

@@ -65,5 +65,10 @@ def agrees(answer: str, reading: Reading) -> bool:
     return content_words(answer) == content_words(reading["words"])
 
 
+def cut_to_marked(answer: str, reading: Reading) -> str:
+    """Sent back with marked words, a small model tends to wrap them in a sentence."""
+    return reading["words"] if content_words(reading["words"]) < content_words(answer) else answer
+
+
 def _literal(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)

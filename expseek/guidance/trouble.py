@@ -25,11 +25,10 @@ def sign_of_trouble(run: Run, steps: list[Step]) -> str | None:
             return None
         if not is_supported(step["answer"], run, earlier):
             return "the answer is unsupported by anything read"
-        return (
-            "the answer only repeats the question"
-            if echoes(step["answer"], run["question"])
-            else None
+        is_echo = run["options"].get("method") != "paper" and echoes(
+            step["answer"], run["question"]
         )
+        return "the answer only repeats the question" if is_echo else None
     if repeats(steps):
         return "the action repeated an earlier one"
     return _TOOL_SIGNS.get(step["status"] or "ok")

@@ -45,12 +45,14 @@ def is_right(run: Trace) -> bool:
 
 def is_scored(run: Trace) -> bool:
     graded = "grade" in run and run["grade"]["correct"] is not None
+    if graded and run.get("withheld") and run["grade"]["by"] != "feedback":
+        return False  # Its grade is that of "I don't know".
     return graded and bool(run["steps"]) and not any(step["outage"] for step in run["steps"])
 
 
 def awaits_retry(run: Trace) -> bool:
     """Unscored by an outage, and not for want of an answer to compare with."""
-    if "grade" not in run or is_scored(run):
+    if "grade" not in run or is_scored(run) or run.get("withheld"):
         return False
     return bool(run["grade"]["gold"] or failure_of(run))
 

@@ -45,9 +45,8 @@ def explain(
     searches = [step["index"] for step in failed["steps"] if step["tool_calls"]]
     if searches and not had_read:
         return {searches[-1]: _missed(wanted)}
-    return {
-        len(failed["steps"]) - 1: _mixed_up(wanted) if wanted == gave else _misfit(wanted, gave)
-    }
+    blamed = failed.get("answer_step") or len(failed["steps"]) - 1
+    return {blamed: _mixed_up(wanted) if wanted == gave else _misfit(wanted, gave)}
 
 
 def _missed(wanted: str) -> Wording:

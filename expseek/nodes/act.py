@@ -7,6 +7,7 @@ from langchain_core.messages import BaseMessage
 
 from expseek.errors import ContextFullError, ServiceError
 from expseek.guidance.gate import step_random
+from expseek.guidance.reading import cut_to_marked
 from expseek.guidance.trouble import repeats, stuck
 from expseek.models.request import Reply, Request
 from expseek.nodes.agent import Agent
@@ -137,6 +138,8 @@ def _read_step(reply: Reply, steps: list[Step], *, last: bool) -> Step:
         answer=parsed.answer,
         untagged=prose,
     )
+    if step["answer"] and steps and is_withdrawn(steps[-1]):
+        step["answer"] = cut_to_marked(step["answer"], steps[-1]["reading"])
     if parsed.problem:
         step["status"] = "unreadable"
         step["observation"] = render("unreadable", problem=parsed.problem)

@@ -126,7 +126,8 @@ def conversation(
 
 def is_withdrawn(step: Step) -> bool:
     """A small model that sees its doubted answer gives it again, whatever it is told."""
-    return "reading" in step and bool(step["guidance"] and step["guidance"].get("quotes"))
+    guidance = step["guidance"]
+    return "reading" in step and bool(guidance and guidance.get("quotes") and "by" not in guidance)
 
 
 def _paragraphs(*texts: str) -> str:

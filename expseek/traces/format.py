@@ -69,8 +69,10 @@ def answer_grades(trace: Trace) -> dict[int, bool]:
     correct = trace["grade"]["correct"] if "grade" in trace else None
     if correct is None:
         return {}
+    if trace.get("withheld") and trace["grade"]["by"] != "feedback":
+        return {int(index): right for index, right in trace.get("earlier_grades", {}).items()}
     others = trace.get("earlier_grades", {})
-    final = trace.get("answer") or latest_answer(list(trace["steps"]))
+    final = trace.get("withheld") or trace.get("answer") or latest_answer(list(trace["steps"]))
     graded = {
         step["index"]: correct if step["answer"] == final else others.get(str(step["index"]))
         for step in trace["steps"]

@@ -110,3 +110,28 @@ def test_a_sentence_that_adds_nothing_to_the_question_has_no_grammar():
     rules = span_grammar("Lit in 1874.", "When was it lit?").splitlines()
     assert rules[0] == "root ::= new0 | new1 | new2"
     assert 'new0 ::= "Lit" " " new1' in rules
+
+
+@pytest.mark.parametrize(
+    ("question", "said", "supported"),
+    [
+        ("How tall is it?", "31.5 metres", True),
+        ("How tall is it?", "31.9 metres", False),
+        ("How tall is it?", "5.31 metres", False),
+        ("When was it lit?", "1874 to 1999", False),
+        ("How many years after it was lit was it rebuilt?", "37 years", True),
+        ("How many years after it was lit was it rebuilt?", "38 years", False),
+        ("Who kept it?", "John Kennedy", False),
+        ("Was it lit in 1874?", "No", None),
+        ("守塔人是谁？", "王", True),
+        ("守塔人是谁？", "王小红", False),
+    ],
+)
+def test_support_needs_the_very_numbers_and_names(scripted, question, said, supported):
+    def lookup(query: str) -> str:
+        """Look a fact up."""
+        built = "It was lit in 1874 and rebuilt in 1911, 31.5 metres tall."
+        return f"{built} John Marsh kept it. 守塔人是王小明。"
+
+    scripted([call("lookup", query="it"), answer(said)])
+    assert ask(question, tools=[lookup], trigger="never")["supported"] is supported

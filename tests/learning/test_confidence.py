@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
+from expseek import Settings, give_feedback
 from expseek.evaluation.reliability import reliability
 from expseek.learning.calibration.logistic import fit_weights
 from tests.support.runs import QUESTION, ask
@@ -94,3 +95,17 @@ def test_reliability_accounts_for_every_answer(answers):
     assert figures["coverage"][0]["coverage"] == 1
     if len(set(right)) == 2:
         assert figures["auroc"] == pytest.approx(roc_auc_score(right, stated))
+
+
+def test_a_confidence_survives_a_pack_and_a_withheld_answer_is_no_failure(scripted, cli):
+    learn(scripted, cli, lambda was_right: "1874" if was_right else "1911")
+    assert cli("kb", "export", "pack").code == cli("kb", "import", "pack", "--home", "b").code == 0
+    held = ask("When was the lighthouse first lit? (31)", home="b", min_confidence=1)
+    assert held["withheld"] == "1874"
+    assert give_feedback(held["run_id"], good=True, settings=Settings(home="b"))["gold"] == ["1874"]
+    assert cli("ask", QUESTION, "--min-confidence", 0.5, "--top-logprobs", 5).code == 2
+
+    arguments = ("--limit", 6, "--arms", "none", "--min-confidence", 0.6, "--json")
+    figures = cli("eval", "tasks.jsonl", *arguments).json["arms"]["none"]
+    assert figures["withheld"] == pytest.approx(2 / 6)
+    assert (figures["confidence"]["n"], figures["confidence"]["auroc"]) == (6, 1)

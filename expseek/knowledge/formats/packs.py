@@ -139,7 +139,7 @@ def _band(item: dict[str, Any]) -> Calibration:
         raise InputError("the band holds half of a surrogate pair, which is not text")
     band = Calibration.model_validate(item)
     if band.lower is None or band.upper is None:
-        if band.usable:
+        if band.usable and band.kind != "confidence":
             raise InputError("a usable band needs a 'lower' and an 'upper'")
     elif band.lower > band.upper:
         raise InputError("the band is reversed: 'lower' is above 'upper'")
