@@ -91,10 +91,11 @@ def python(*arguments: object) -> None:
 
 
 def run_here(*arguments: object) -> str:
-    """Runs an expseek command in this process, and returns what it printed."""
+    """Runs an expseek command as this process's own, and returns what it printed."""
     out, errors = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True), io.StringIO()
+    sys.argv[1:] = map(str, arguments)
     with redirect_stdout(out), redirect_stderr(errors):
-        code = main(list(map(str, arguments)))
+        code = main()
     printed = out.buffer.getvalue().decode()
     if code:
         raise RuntimeError(f"{arguments} failed: {errors.getvalue() or printed}")

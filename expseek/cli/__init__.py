@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
+import atexit
+import gc
 import logging
 import sys
 
@@ -30,6 +32,8 @@ def expseek() -> None:
 
 def main(arguments: list[str] | None = None) -> int:
     """Returns 0, 1 when a service or the store fails, 2 for bad input, 130 when interrupted."""
+    if arguments is None:
+        _collect_garbage_rarely()
     logging.basicConfig(format="expseek: %(message)s")
     try:
         return expseek.main(arguments, "expseek", standalone_mode=False) or 0
@@ -42,6 +46,12 @@ def main(arguments: list[str] | None = None) -> int:
         return _fail(str(error), 2 if isinstance(error, InputError) else 1)
     except click.Abort:
         return _fail("interrupted", 130)
+
+
+def _collect_garbage_rarely() -> None:
+    """For a process of our own. Searching the loaded modules takes a third of a short command."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
 
 
 def _fail(message: str, code: int) -> int:

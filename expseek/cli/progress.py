@@ -1,6 +1,5 @@
 """Progress and token use of a long job, on standard error."""
 
-import gc
 import threading
 import time
 from collections.abc import Iterator
@@ -61,15 +60,5 @@ def job_progress() -> Iterator[JobProgress]:
         console=screen,
         disable=not screen.is_terminal,
     )
-    with _imports_frozen(), metered() as meter, bars:
+    with metered() as meter, bars:
         yield JobProgress(bars, meter)
-
-
-@contextmanager
-def _imports_frozen() -> Iterator[None]:
-    """Searching the loaded modules for garbage would take a fifth of a busy job's CPU time."""
-    gc.freeze()
-    try:
-        yield
-    finally:
-        gc.unfreeze()
