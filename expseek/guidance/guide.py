@@ -7,7 +7,7 @@ from langchain_core.messages import BaseMessage, HumanMessage
 from expseek.errors import ContextFullError, ExpseekError, ServiceError
 from expseek.guidance import evidence, grounding, lessons, replies
 from expseek.guidance.gate import step_random
-from expseek.guidance.reading import agrees, reread
+from expseek.guidance.reading import agrees, mistake, reread
 from expseek.guidance.trouble import sign_of_trouble
 from expseek.knowledge import Snapshot, Triplet
 from expseek.models.model import Model
@@ -230,6 +230,8 @@ class Guide:
     def _query(self) -> str:
         step = self._step
         doubt = sign_of_trouble(self.run, self.steps) or ""
+        if "reading" in step:  # The question's subject would drown out the kind of mistake.
+            return doubt or mistake(step["answer"] or "", step["reading"])
         parts = [self.run["question"], step["thought"], step["answer"] or ""]
         return " ".join([doubt, *(clip(part, 300) for part in parts)]).strip()
 

@@ -65,6 +65,20 @@ def agrees(answer: str, reading: Reading) -> bool:
     return content_words(answer) == content_words(reading["words"])
 
 
+def mistake(answer: str, reading: Reading) -> str:
+    """What went wrong if the reading is right, in words to look a lesson up by."""
+    said = content_words(answer)
+    if said < content_words(reading["words"]):
+        return "Incomplete answer: it gave one word out of a longer phrase."
+    if content_words(reading["words"]) < said:
+        return "Not the thing that was asked: it gave a summary instead of one precise thing."
+    if not said <= content_words(reading["quote"]):
+        return "Answer from the wrong sentence."
+    if any(word.isdigit() for word in said):
+        return "Wrong date or number."
+    return "Wrong person, place or thing: it stood near the right one."
+
+
 def cut_to_marked(answer: str, reading: Reading) -> str:
     """Sent back with marked words, a small model tends to wrap them in a sentence."""
     return reading["words"] if content_words(reading["words"]) < content_words(answer) else answer

@@ -1,5 +1,9 @@
 """Plain signs that a run is going wrong. They need no logprobs and no model."""
 
+from functools import lru_cache
+
+import orjson
+
 from expseek.guidance.evidence import echoes, is_supported
 from expseek.protocol.transcript import call_text
 from expseek.records import Run, Step, StopReason, run_images
@@ -54,9 +58,14 @@ def stuck(steps: list[Step]) -> StopReason | None:
 
 
 def _action(step: Step) -> list[str]:
+    return _comparable(orjson.dumps(step["tool_calls"], str))
+
+
+@lru_cache(maxsize=1024)  # Each step is compared with every earlier one.
+def _comparable(calls: bytes) -> list[str]:
     """Blind to letter case, spacing, argument order, and one value against a list of one."""
     actions = []
-    for call in step["tool_calls"]:
+    for call in orjson.loads(calls):
         arguments = {
             name: value[0] if isinstance(value, list) and len(value) == 1 else value
             for name, value in sorted(call["arguments"].items())

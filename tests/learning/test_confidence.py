@@ -9,6 +9,8 @@ from sklearn.metrics import roc_auc_score
 
 from expseek import Settings, give_feedback
 from expseek.evaluation.reliability import reliability
+from expseek.guidance.confidence import FEATURES, INTERCEPT
+from expseek.knowledge import KnowledgeBase
 from expseek.learning.calibration.logistic import fit_weights
 from tests.support.runs import QUESTION, ask
 from tests.support.school import Teacher, numbered_facts, task_number, write_tasks
@@ -109,3 +111,12 @@ def test_a_confidence_survives_a_pack_and_a_withheld_answer_is_no_failure(script
     figures = cli("eval", "tasks.jsonl", *arguments).json["arms"]["none"]
     assert figures["withheld"] == pytest.approx(2 / 6)
     assert (figures["confidence"]["n"], figures["confidence"]["auroc"]) == (6, 1)
+
+
+def test_the_shipped_calibrations_serve_their_own_model_only():
+    fresh = KnowledgeBase(Settings()).snapshot()
+    model = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
+    assert fresh.calibration(model, 20, "answer").usable
+    assert fresh.calibration(model, 20, "confidence").weights.keys() == {INTERCEPT, *FEATURES}
+    assert fresh.calibration(model, 5, "answer") is fresh.calibration("b", 20, "answer") is None
+    assert fresh.calibrations() == []
