@@ -69,11 +69,17 @@ def calibrate(
         from expseek.learning.calibration.plotting import plot
 
         plot(fitted, runs, picture)
-    stored = calibration.worth_storing(fitted)
+    knowledge, decided = KnowledgeBase(settings), calibration.worth_storing(fitted)
+    may_rule_out = calibration.unless_better_tried(decided, knowledge.snapshot())
+    stored = [each for each in decided if each.usable or each in may_rule_out]
     revision = None
     if stored:
-        revision = KnowledgeBase(settings).commit(f"Calibrate {stored[0].model}", put=stored)
+        revision = knowledge.commit(f"Calibrate {stored[0].model}", put=stored)
     notes = _notes(fitted[0], runs, test_runs or [], settings)
+    if len(stored) < len(decided):
+        notes.append(
+            "The answer band in force stays: trials of guidance set it, and these are none."
+        )
     if as_json:
         document = fitted[0].model_dump(include={"model", "top_logprobs", "method"})
         document.update((each.kind, calibration.as_document(each)) for each in fitted)

@@ -58,7 +58,7 @@ def conclude(
         }
     conclusion["answer"], conclusion["citations"] = answer, cite(answer, run, steps)
     if conclusion["citations"]:  # Words can show what a yes or no is about, but not which it is.
-        conclusion["supported"] = None if is_yes_or_no(answer) else True
+        conclusion["supported"] = None if is_yes_or_no(answer, run["question"]) else True
     elif answer and not run_images(run, steps) and not is_supported(answer, run, steps):
         conclusion["supported"] = False
     return conclusion
@@ -76,7 +76,8 @@ def choose_answer(
         (s["index"] for s in steps if s["guidance"] and "by" in s["guidance"]), default=-1
     )
     candidates = [index for index in answered if index > steered]
-    uncheckable = run_images(run, steps) or is_yes_or_no(steps[answered[-1]]["answer"] or "")
+    latest = steps[answered[-1]]["answer"] or ""
+    uncheckable = run_images(run, steps) or is_yes_or_no(latest, run["question"])
     if always_last or len(candidates) < 2 or uncheckable:
         return answered[-1]
 

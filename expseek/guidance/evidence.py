@@ -22,6 +22,8 @@ _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 _LIST_MARK = re.compile(r"^\s*\d{1,2}[.)] |\[\d+\]", re.M)
 _ASKS_AMOUNT = re.compile(r"\bhow (many|much|long|old|far)\b|多少|多久|几", re.I)
 _LONE_HAN = re.compile("[\u3400-\u9fff]")
+_OPEN_QUESTION = re.compile(r"\b(what|which|whom?|whose|when|where|why|how)\b", re.I)
+_CLOSED_QUESTION = re.compile(r"(^|[,.] )(is|are|was|were|do|does|did|has|have|can|will)\b", re.I)
 _CHOICE = re.compile(r"\bor\b|还是", re.I)
 _FILLER = frozenset(
     terms(
@@ -44,14 +46,16 @@ def claim_of(answer: str, question: str) -> set[str]:
     return (said - asked) or said or content_words(answer) or asked
 
 
-def is_yes_or_no(answer: str) -> bool:
-    return bool(_CLOSED_ANSWER.match(answer))
+def is_yes_or_no(answer: str, question: str) -> bool:
+    """To a question that can take one."""
+    is_open = _OPEN_QUESTION.search(question) and not _CLOSED_QUESTION.search(question)
+    return bool(_CLOSED_ANSWER.match(answer)) and not is_open
 
 
 def is_closed(answer: str, question: str) -> bool:
     """Whether the answer is a yes, a no, or one of the choices that the question offers."""
     chosen = _CHOICE.search(question) and content_words(answer) <= content_words(question)
-    return bool(chosen) or is_yes_or_no(answer)
+    return bool(chosen) or is_yes_or_no(answer, question)
 
 
 def echoes(answer: str, question: str) -> bool:

@@ -8,7 +8,7 @@ from expseek.errors import ContextFullError, ExpseekError, ServiceError
 from expseek.guidance import evidence, grounding, lessons, replies
 from expseek.guidance.gate import step_random
 from expseek.guidance.reading import agrees, mistake, reread
-from expseek.guidance.trouble import sign_of_trouble
+from expseek.guidance.trouble import repeats, sign_of_trouble
 from expseek.knowledge import Snapshot, Triplet
 from expseek.models.model import Model
 from expseek.models.request import Reply, Request
@@ -18,11 +18,12 @@ from expseek.protocol.pictures import pictures_of, with_pictures
 from expseek.protocol.transcript import Frame, conversation, digest
 from expseek.records import Citation, Guidance, Reading, Run, Step
 from expseek.settings import Settings
-from expseek.text import clip
+from expseek.text import clip, count_words
 
 PICKED_TOPICS = 3
 _EMBEDDED_REPLY_TOKENS = 80
 _LEAST_SURE_READING = 0.1
+_RAMBLING_WORDS = 12
 _FAILED = "it failed"
 _MOST_FAILURES = 2
 _PAPER_TOPICS = 200
@@ -86,6 +87,10 @@ class Guide:
     def _point_at_evidence(self) -> Guidance | None:
         """A tiny model's advice is noise, so the lesson is given as it stands."""
         question, answer = self.run["question"], self._step["answer"]
+        gate = self._step["gate"]
+        if self.frame.coached and repeats(self.steps) and gate and gate["trigger"] == "trouble":
+            self._note("no guidance: the agent must answer next, and cooldown would shield that")
+            return None
         quotes = grounding.key_quotes(question, self.steps)
         if not answer or not quotes or evidence.is_closed(answer, question):
             return self._grounded(self._nearest_lesson(), quotes)
@@ -107,10 +112,12 @@ class Guide:
         return self._grounded(self._nearest_lesson(), [marked])
 
     def _why_moot(self, answer: str, reading: Reading) -> str | None:
-        if agrees(answer, reading):
+        if agrees(answer, reading, self.run["question"]):
             return "the same answer"
-        unsure = reading["probability"] < _LEAST_SURE_READING
-        return "nothing clear" if unsure and not sign_of_trouble(self.run, self.steps) else None
+        rambles = count_words(answer) > _RAMBLING_WORDS
+        if rambles or sign_of_trouble(self.run, self.steps):
+            return None
+        return "nothing clear" if reading["probability"] < _LEAST_SURE_READING else None
 
     def _nearest_lesson(self) -> Triplet | None:
         topics = {} if self.settings.guidance == "no-bank" else self._shortlist(1)

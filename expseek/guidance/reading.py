@@ -60,9 +60,10 @@ def span_grammar(text: str, question: str) -> str | None:
     return "\n".join([f"root ::= {' | '.join(starts)}", *rules]) if starts else None
 
 
-def agrees(answer: str, reading: Reading) -> bool:
-    """Whether the answer is the marked words, give or take a word such as "the"."""
-    return content_words(answer) == content_words(reading["words"])
+def agrees(answer: str, reading: Reading, question: str) -> bool:
+    """Whether the marked words are the answer, or only add some of the question's to it."""
+    said, marked = content_words(answer), content_words(reading["words"])
+    return said <= marked and marked - said <= content_words(question)
 
 
 def mistake(answer: str, reading: Reading) -> str:

@@ -6,7 +6,7 @@ import orjson
 
 from expseek.guidance.evidence import echoes, is_supported
 from expseek.protocol.transcript import call_text
-from expseek.records import Run, Step, StopReason, run_images
+from expseek.records import Run, Step, StopReason, ToolCall, run_images
 from expseek.text import one_line
 
 _MOST_DOUBTED_ANSWERS = 2
@@ -64,8 +64,9 @@ def _action(step: Step) -> list[str]:
 @lru_cache(maxsize=1024)  # Each step is compared with every earlier one.
 def _comparable(calls: bytes) -> list[str]:
     """Blind to letter case, spacing, argument order, and one value against a list of one."""
+    parsed: list[ToolCall] = orjson.loads(calls)
     actions = []
-    for call in orjson.loads(calls):
+    for call in parsed:
         arguments = {
             name: value[0] if isinstance(value, list) and len(value) == 1 else value
             for name, value in sorted(call["arguments"].items())

@@ -11,11 +11,11 @@ from expseek.evaluation.rollouts import Bench
 from expseek.evaluation.tasks import Task
 from expseek.knowledge import Calibration, Change, KnowledgeBase
 from expseek.learning import experiences, skills
-from expseek.learning.calibration.dosing import LEAST_TRIALS
+from expseek.learning.calibration.dosing import LEAST_TRIALS, unless_better_tried
 from expseek.learning.cases import Case, awaits_retry, cases_of, is_right, is_scored
 from expseek.learning.critique import read_cases
 from expseek.learning.lessons import Study, is_ours
-from expseek.learning.recalibration import recalibrate, unless_better_tried
+from expseek.learning.recalibration import recalibrate
 from expseek.learning.sampling import is_calibration_run, sample_rollouts, sample_trials
 from expseek.learning.topics import file_triplets
 from expseek.learning.triplets import write_triplets

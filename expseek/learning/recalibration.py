@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from expseek.errors import InputError
-from expseek.knowledge import Calibration, Snapshot
+from expseek.knowledge import Calibration
 from expseek.learning.calibration import calibrate, worth_storing
 from expseek.learning.cases import is_scored
 from expseek.learning.sampling import is_calibration_run
@@ -23,20 +23,6 @@ def recalibrate(
         as_published = _fits(runs, settings.changed(method="paper"), briefed)
         decided += worth_storing([each for each in as_published if each.kind in kinds])
     return fits, decided
-
-
-def unless_better_tried(fits: list[Calibration], current: Snapshot) -> list[Calibration]:
-    """What trials of guidance have settled is not undone by runs that made no trial."""
-
-    def is_tried(fit: Calibration | None) -> bool:
-        return bool(fit and ("guidance" in fit.report or "guided" in fit.weights))
-
-    return [
-        fit
-        for fit in fits
-        if is_tried(fit)
-        or not is_tried(current.calibration(fit.model, fit.top_logprobs, fit.kind, fit.method))
-    ]
 
 
 def _graded_runs(traces: TraceStore, model: str) -> list[Trace]:

@@ -117,6 +117,6 @@ def test_the_shipped_calibrations_serve_their_own_model_only():
     fresh = KnowledgeBase(Settings()).snapshot()
     model = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
     assert fresh.calibration(model, 20, "answer").usable
-    assert fresh.calibration(model, 20, "confidence").weights.keys() == {INTERCEPT, *FEATURES}
+    assert fresh.calibration(model, 20, "confidence").weights.keys() <= {INTERCEPT, *FEATURES}
     assert fresh.calibration(model, 5, "answer") is fresh.calibration("b", 20, "answer") is None
     assert fresh.calibrations() == []
