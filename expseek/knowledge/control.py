@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 
 from expseek.errors import InputError
 from expseek.knowledge.base import KnowledgeBase
+from expseek.knowledge.formats import MOST_ENTRY_CHARS
 from expseek.knowledge.formats.files import naming
 from expseek.knowledge.records import ENTRY_TYPES, Calibration, Entry
 
@@ -60,4 +61,7 @@ def _written(kind: str, fields: Mapping[str, object]) -> Entry:
     with naming(f"an entry of kind {kind}"):
         if foreign := sorted(fields.keys() - {*own, "kind"}):
             raise InputError(f"it has {', '.join(own)}, and no {foreign[0]}")
-        return type.model_validate({**fields, "kind": kind})
+        entry = type.model_validate({**fields, "kind": kind})
+    if len(entry.text) > MOST_ENTRY_CHARS:  # Or its pack could not be imported again.
+        raise InputError(f"an entry may have {MOST_ENTRY_CHARS:,} characters: shorten it")
+    return entry

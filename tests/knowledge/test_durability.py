@@ -119,7 +119,7 @@ def test_an_export_that_does_not_fit_leaves_the_earlier_pack(hosted, kb):
     hosted.commit("Add", lessons(2))
     kb("export", "pack")
     before = {path: path.read_bytes() for path in Path("pack").iterdir()}
-    kb("add", "long " * 50_000)
+    kb("add", "long " * 39_000)
     said = run(FULL_DISK.format(arguments=["kb", "export", "pack"]))
     assert said.endswith("free space and the folder's permissions\n1")
     assert {path: path.read_bytes() for path in Path("pack").iterdir()} == before
@@ -127,7 +127,7 @@ def test_an_export_that_does_not_fit_leaves_the_earlier_pack(hosted, kb):
 
 def test_an_import_that_does_not_fit_changes_nothing(hosted, kb):
     hosted.commit("Add", lessons(2))
-    Path("large.json").write_text(json.dumps({"E0": "short", "E1": "long " * 50_000}))
+    Path("large.json").write_text(json.dumps({"E0": "short", "E1": "long " * 39_000}))
     said = run(FULL_DISK.format(arguments=["kb", "import", "large.json"]))
     assert ("free space" in said, said[-1]) == (True, "1")
     assert hosted.snapshot().entries("experience") == lessons(2)
@@ -139,3 +139,8 @@ def test_an_import_that_does_not_fit_changes_nothing(hosted, kb):
         "kept": 0,
         "beside": 0,
     }
+
+
+def test_an_entry_too_long_to_import_again_is_not_added(hosted, cli):
+    done = cli("kb", "add", "long " * 50_000)
+    assert (done.code, "200,000 characters" in done.err) == (2, True)

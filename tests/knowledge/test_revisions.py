@@ -109,9 +109,9 @@ def test_a_calibration_replaces_only_its_like(knowledge):
 def test_starters_fill_a_bank_only_while_it_is_empty(hosted, assert_exact):
     empty = hosted.snapshot()
     starter = empty.entries("process")[0]
-    assert (len(empty.topics("process")), len(empty.topics("answer"))) == (9, 6)
+    assert (len(empty.topics("process")), len(empty.topics("answer"))) == (9, 8)
     assert all(e.origin == "starter" and len(e.text) <= 300 for e in empty.entries())
-    assert len({entry.id for entry in empty.entries()}) == empty.count() == 16
+    assert len({entry.id for entry in empty.entries()}) == empty.count() == 19
 
     own = hosted.snapshot(hosted.commit("Add", [triplet()]))
     assert own.entries() == [triplet(), *empty.entries("answer")]
@@ -151,4 +151,4 @@ def test_work_without_vectors_loads_no_heavy_library(hosted):
         assert snapshot.calibration("m", 5, "answer", "default") == band
         print(len(snapshot.entries()), {"chromadb", "fastembed", "openai"} & set(sys.modules))
     """
-    assert run(code) == "10 set()"
+    assert run(code) == "13 set()"
