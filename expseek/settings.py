@@ -118,7 +118,9 @@ class Settings(BaseSettings):
     top_logprobs: int = _option(
         20, "Alternatives per token to measure entropy from; 0 asks for none.", ge=0, le=200
     )
-    max_tokens: int = _option(2048, "The most tokens in one model reply.", ge=16)
+    max_tokens: int = _option(
+        2048, "The most tokens in one reply; for a tiny model's step, 256.", ge=16
+    )
     context_tokens: int | None = _option(
         None, "The context window. Default: the server's, else 32768; 8192 for local:.", ge=512
     )
@@ -291,6 +293,12 @@ class Settings(BaseSettings):
         """Small for an embedded model, which on a CPU reads about 150 characters a second."""
         embedded = 500 if self._names_tiny_model else 1000
         return self.observation_chars or (embedded if self.model.startswith(LOCAL) else 8000)
+
+    @property
+    def step_tokens(self) -> int:
+        """A tiny model that starts to repeat itself goes on until it is cut off."""
+        is_capped = self._names_tiny_model and "max_tokens" not in self.model_fields_set
+        return 256 if is_capped else self.max_tokens
 
     @property
     def _names_tiny_model(self) -> bool:

@@ -66,7 +66,7 @@ def _reply_within_context(
     """Drops the older half of the history until it fits, then part of the last observation."""
     settings, model = agent.settings, agent.models.agent
     window = settings.context_tokens or model.connection.context_tokens or _DEFAULT_CONTEXT
-    reply_tokens = min(settings.max_tokens, window // 4)
+    reply_tokens = min(settings.step_tokens, window // 4)
     trimmed = steps[-1]["trimmed"] if steps else 0
     droppable = len(run["earlier_turns"]) + max(0, len(steps) - 1)
     while True:
