@@ -172,7 +172,9 @@ class Settings(BaseSettings):
     min_confidence: float | None = _option(
         None, "Say 'I don't know' when the answer's confidence is below this.", ge=0, le=1
     )
-    briefing: bool = _option(True, "Brief the agent from stored experiences and skills.")
+    briefing: bool | None = _option(
+        None, "Brief the agent from experiences and skills. Default: on, but for a tiny model."
+    )
     method: Literal["default", "paper"] = _option(
         "default", "'paper' follows the published procedures exactly."
     )
@@ -293,6 +295,11 @@ class Settings(BaseSettings):
         """Small for an embedded model, which on a CPU reads about 150 characters a second."""
         embedded = 500 if self._names_tiny_model else 1000
         return self.observation_chars or (embedded if self.model.startswith(LOCAL) else 8000)
+
+    @property
+    def uses_briefing(self) -> bool:
+        """A tiny model is distracted by one, and answers worse."""
+        return not self._names_tiny_model if self.briefing is None else self.briefing
 
     @property
     def step_tokens(self) -> int:

@@ -26,6 +26,7 @@ class RemoteRuns:
         self._context = {
             **settings.model_dump(mode="json", include=set(RUN_OPTIONS)),
             "temperature": settings.sampling_temperature,
+            "briefing": settings.uses_briefing,
             "min_confidence": settings.min_confidence or 0,  # None would leave it to the server.
             "expects": expectations_of(agent).model_dump(),
         }

@@ -59,7 +59,9 @@ class Learner:
                 self._tally(run, task.id)
             self._learn(cases_of([run for _, run in sampled], retried=True))
         stored = self._knowledge.snapshot()
-        briefed = bool(stored.count("experience") + stored.count("skill")) and settings.briefing
+        briefed = (
+            bool(stored.count("experience") + stored.count("skill")) and settings.uses_briefing
+        )
         answered = [task for task in tasks if task.answers][:_TRIAL_TASKS]
         guided = (
             "banks" in self._parts and settings.method != "paper" and len(answered) >= LEAST_TRIALS

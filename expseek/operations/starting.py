@@ -53,7 +53,7 @@ def start(messages: list[AnyMessage], coach: Coach) -> Update:
         revision=knowledge.revision,
         options=run_options(settings),
     )
-    if settings.briefing:
+    if settings.uses_briefing:
         pictures = pictures_of(coach.images, run["images"], run)
         in_stages = settings.method == "paper"
         recall = Recall(run["question"], pictures, coach.models.guide, knowledge, in_stages)

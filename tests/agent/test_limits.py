@@ -50,3 +50,5 @@ def test_a_tiny_embedded_model_is_greedy_reads_little_and_is_cut_off_early(model
         settings.step_tokens,
     ) == defaults
     assert settings.changed(max_tokens=900).step_tokens == 900
+    assert settings.uses_briefing is (settings.step_tokens > 256)
+    assert settings.changed(briefing=True).uses_briefing
