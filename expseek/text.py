@@ -30,6 +30,11 @@ def clip(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: max(0, limit - 1)] + "…"
 
 
+def counted(number: int, noun: str, plural: str = "") -> str:
+    """Such as "1 step" and "1,200 steps". Give `plural` where adding an s will not do."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
 def count_words(text: str) -> int:
     """Two characters of an unspaced script count as a word."""
     return len(_WORD.findall(text))
