@@ -1,11 +1,11 @@
 """What a tool call returns: compact text for the model, and an artifact for the program."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
+from itertools import product
 from typing import Generic, NotRequired, TypedDict, TypeVar
 
 from expseek.errors import ExpseekError, InputError
+from expseek.parallel import parallel_map
 from expseek.records import Passage, ToolStatus
 from expseek.text import clip, one_line, storable, terms
 
@@ -73,18 +73,22 @@ class Call(Generic[T]):
 
     def run(self, *tasks: Callable[[str], T]) -> list[tuple[str, T]]:
         """Each task on each subject, concurrently. Failures are noted and left out."""
+
+        def attempt(job: tuple[str, Callable[[str], T]]) -> T | ExpseekError:
+            subject, task = job
+            try:
+                return task(subject)
+            except ExpseekError as error:
+                return error
+
+        jobs = list(product(self._subjects, tasks))
+        outcomes = parallel_map(attempt, jobs, self._workers) if jobs[1:] else map(attempt, jobs)
         results = []
-        with ThreadPoolExecutor(self._workers) as pool:
-            futures = [
-                (subject, pool.submit(copy_context().run, task, subject))
-                for subject in self._subjects
-                for task in tasks
-            ]
-            for subject, future in futures:
-                try:
-                    results.append((subject, future.result()))
-                except ExpseekError as error:
-                    self.fail(subject, error)
+        for (subject, _), outcome in zip(jobs, outcomes, strict=True):
+            if isinstance(outcome, ExpseekError):
+                self.fail(subject, outcome)
+            else:
+                results.append((subject, outcome))
         return results
 
     def fail(self, subject: str, error: ExpseekError) -> None:

@@ -62,7 +62,7 @@ def bm25(
     phrases = set(pairwise(query))
 
     def score(text: Sequence[str]) -> float:
-        counts = Counter(stem for stem in text if stem in weights)
+        counts = Counter(filter(weights.__contains__, text))
         damping = _SATURATION * (1 + _LENGTH_PENALTY * (len(text) / mean_length - 1))
         words = sum(
             weights[stem] * n * (_SATURATION + 1) / (n + damping) for stem, n in counts.items()

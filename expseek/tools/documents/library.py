@@ -6,7 +6,6 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable
-from contextlib import closing
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -16,6 +15,7 @@ from filelock import FileLock
 from expseek.errors import StoreError
 from expseek.settings import Settings
 from expseek.tools.documents import files, index, lookup
+from expseek.tools.documents.connections import Connections
 from expseek.tools.documents.reading import Document, read_file
 from expseek.tools.observation import Hit
 
@@ -24,7 +24,6 @@ T = TypeVar("T")
 ALWAYS_SCANNED_ENTRIES = 200
 REST_PER_SCAN_TIME = 30
 _FILES_PER_COMMIT = 500
-_BUSY_SECONDS = 600
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT_VTAB)
 
 logger = logging.getLogger(__name__)
@@ -43,7 +42,9 @@ class Library:
         digest = hashlib.sha256(bytes(docs)).hexdigest()[:16]
         self._path = home / "indexes" / f"{digest}-{index.VERSION}.sqlite"
         self._refreshing = threading.Lock()
+        self._connections = Connections(self._path)
         self._scan = files.Scan()
+        self._index_signature: str | None = "never refreshed"
         self._next_scan = 0.0
         self._warned: set[str] = set()
 
@@ -90,10 +91,11 @@ class Library:
         """Run `query` in one transaction, on an index that has caught up with the files."""
 
         def attempt() -> T:
-            with self._refreshing:
-                if rescan or time.monotonic() >= self._next_scan or not self._path.exists():
-                    self._refresh()
-            with self._connect() as database, database:
+            if not self._is_current(rescan):
+                with self._refreshing:
+                    if not self._is_current(rescan=True):  # Another thread may have caught up.
+                        self._refresh()
+            with self._connections.borrow() as database, database:
                 database.execute("BEGIN")
                 return query(database)
 
@@ -108,22 +110,38 @@ class Library:
         except (sqlite3.Error, OSError) as error:
             raise StoreError(f"cannot use the index {self._path} ({error}): check --home") from None
 
-    def _connect(self) -> closing[sqlite3.Connection]:
-        return closing(sqlite3.connect(self._path, timeout=_BUSY_SECONDS, isolation_level=None))
+    def _is_current(self, rescan: bool) -> bool:
+        """Takes no lock, so that searches of unchanged files never wait for each other."""
+        if files.signature(self._path) != self._index_signature:
+            return False
+        if not rescan and time.monotonic() < self._next_scan:
+            return True
+        started = time.monotonic()
+        scan = files.scan(self._docs, self._home)
+        if scan != self._scan:
+            self._next_scan = 0.0
+            return False
+        self._rest(time.monotonic() - started)
+        return True
+
+    def _rest(self, scan_seconds: float) -> None:
+        if self._scan.entries > ALWAYS_SCANNED_ENTRIES:
+            self._next_scan = time.monotonic() + REST_PER_SCAN_TIME * scan_seconds
 
     def _refresh(self) -> None:
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with FileLock(self._path.with_suffix(".lock")), self._connect() as database:
+        self._connections = Connections(self._path)  # The file may have been replaced.
+        with FileLock(self._path.with_suffix(".lock")), self._connections.borrow() as database:
             database.executescript(f"PRAGMA foreign_keys = ON; {index.SCHEMA}")
             started = time.monotonic()
             scan = files.scan(self._docs, self._home)
+            scan_seconds = time.monotonic() - started
             indexed = set(database.execute("SELECT name, signature FROM files"))
             changed = sorted({name for name, _ in indexed ^ set(scan.signatures.items())})
-            rest = REST_PER_SCAN_TIME * (time.monotonic() - started)
             for start in range(0, len(changed), _FILES_PER_COMMIT):
                 self._update(database, changed[start : start + _FILES_PER_COMMIT], scan)
-            self._scan = scan
-            self._next_scan = time.monotonic() + rest * (scan.entries > ALWAYS_SCANNED_ENTRIES)
+            self._scan, self._index_signature = scan, files.signature(self._path)
+            self._rest(scan_seconds)
             for problem in self._problems(database):
                 if problem not in self._warned:
                     self._warned.add(problem)

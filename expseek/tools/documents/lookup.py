@@ -5,7 +5,10 @@ import re
 import sqlite3
 from collections.abc import Iterator
 from itertools import accumulate
+from typing import Any
 from urllib.parse import unquote
+
+import orjson
 
 from expseek.errors import InputError
 from expseek.tools.documents.files import JSONL, content_type
@@ -33,14 +36,19 @@ def search(database: sqlite3.Connection, query: str) -> list[tuple[str, Hit]]:
         )
     )
     total = frequencies.pop(EVERY_PASSAGE, 0)
-    rows = database.execute(
-        "SELECT stems, file, address, title, text, table_header"
+    rows = _all_at_once(
+        database,
+        "stems, file, address, title, text, table_header, id",
+        "SELECT stems, file, address, title, text, table_header, passages.id"
         " FROM passages JOIN documents ON documents.id = document"
-        " WHERE passages.id IN (SELECT value FROM json_each(?)) ORDER BY address, passages.id",
-        (json.dumps(_candidates(database, frequencies)),),
-    ).fetchall()
+        " WHERE passages.id IN (SELECT value FROM json_each(?))",
+        json.dumps(_candidates(database, frequencies)),
+    )
+    rows.sort(key=lambda row: (row[2], row[6]))
     scores = bm25([row[0].split() for row in rows], wanted, rarities(frequencies, total))
-    named = {title for title in {row[3] for row in rows} if _names(query, title)}
+    words = f" {alias(query)} "
+    titles = {row[3] for row, score in zip(rows, scores, strict=True) if score}
+    named = {title for title in titles if _names(words, title)}
     scores = [
         score * (_NAMED_TITLE_BOOST if row[3] in named else 1)
         for score, row in zip(scores, rows, strict=True)
@@ -48,14 +56,20 @@ def search(database: sqlite3.Connection, query: str) -> list[tuple[str, Hit]]:
     best = [rows[at] for at in best_first(scores)[:MAX_HITS] if scores[at]]
     return [
         (file, Hit(source=address, title=title, text=text, table_header=table_header))
-        for _, file, address, title, text, table_header in best
+        for _, file, address, title, text, table_header, _ in best
     ]
 
 
-def _names(query: str, title: str) -> bool:
-    """Whether the query holds the whole title, apart from a qualifier in brackets."""
+def _all_at_once(database: sqlite3.Connection, columns: str, query: str, value: str) -> list[Any]:
+    """As one value: sqlite3 gives up the GIL at each row, and then queues behind busy threads."""
+    packed = f"SELECT json_group_array(json_array({columns})) FROM ({query})"
+    return list(orjson.loads(database.execute(packed, (value,)).fetchone()[0]))
+
+
+def _names(words: str, title: str) -> bool:
+    """Whether the query's words hold the whole title, apart from a qualifier in brackets."""
     name = alias(title.partition(" (")[0])
-    return bool(name) and f" {name} " in f" {alias(query)} "
+    return bool(name) and f" {name} " in words
 
 
 def _candidates(database: sqlite3.Connection, frequencies: dict[str, int]) -> list[int]:
@@ -65,9 +79,11 @@ def _candidates(database: sqlite3.Connection, frequencies: dict[str, int]) -> li
     """
 
     def matching(stems: list[str], operator: str, order: str = "rowid") -> list[int]:
-        rows = database.execute(
+        rows = _all_at_once(
+            database,
+            "rowid",
             f"SELECT rowid FROM matches WHERE matches MATCH ? ORDER BY {order} LIMIT {_CANDIDATES}",
-            (f" {operator} ".join(f'"{stem}"' for stem in stems),),
+            f" {operator} ".join(f'"{stem}"' for stem in stems),
         )
         return [rowid for (rowid,) in rows]
 
