@@ -7,6 +7,7 @@ from typing import Annotated, NamedTuple, TypeVar
 
 from pydantic import Field, TypeAdapter, ValidationError
 
+from expseek.errors import InputError
 from expseek.knowledge.changes import Change, Proposal
 from expseek.knowledge.database import Database
 from expseek.knowledge.records import Calibration, Entry, EntryKind, Record
@@ -154,6 +155,11 @@ class Journal:
     def proposals(self) -> list[Proposal]:
         rows = self.database.read("SELECT proposal FROM proposals ORDER BY rowid")
         return [self._parse(_PROPOSAL, proposal) for (proposal,) in rows]
+
+    def proposal(self, id: str) -> Proposal:
+        for (text,) in self.database.read("SELECT proposal FROM proposals WHERE id = :id", id=id):
+            return self._parse(_PROPOSAL, text)
+        raise InputError(f"there is no proposal {id}: see expseek kb proposals")
 
     def vectors(self, embedder: str, digests: Iterable[str]) -> dict[str, bytes]:
         query = f"SELECT digest, vector FROM vectors WHERE embedder = :embedder AND digest {_AMONG}"

@@ -1,11 +1,17 @@
 """The revisions on a Chroma server, and the one journal that may add to them."""
 
+import numpy as np
+
 from expseek.errors import InputError, ServiceError
 from expseek.knowledge.chroma.server import ChromaServer, Claim
-from expseek.knowledge.embedder import OPTION, RECIPE, Embedder
+from expseek.knowledge.contents import Contents
+from expseek.knowledge.embedder import OPTION, RECIPE, Embedder, Matrix, unit_rows
 from expseek.knowledge.journal import Journal
-from expseek.knowledge.rows import revisions_after, versions_where
+from expseek.knowledge.records import searched_texts
+from expseek.knowledge.rows import VersionRow, later_versions, revisions_after, versions_where
 from expseek.knowledge.vectors import Vectors
+
+_NUDGE = 0.002
 
 
 class Publication:
@@ -32,15 +38,22 @@ class Publication:
         if claim.recipe != RECIPE:
             raise InputError(f"{held} another version of expseek: run one version everywhere")
 
+    def check_published(self, contents: Contents) -> None:
+        """A server that was emptied or begun again would answer a search with nothing."""
+        claims = self.server.claims(contents.revision)
+        if not any(claim.whole for claim in claims) or claims[0].row.token != contents.token:
+            raise ServiceError(
+                f"the Chroma server at {self.server.url} has lost revision {contents.revision}: "
+                "run `expseek kb publish` on the publisher"
+            )
+
     def check_publisher(self, journal: Journal) -> int:
-        """Only a journal that has all that is published may add to it. Returns that number."""
+        """Only a journal that has all that is claimed may add. Returns the latest whole number."""
         head = self.head()
-        if head is None:
-            return 0
-        if not holds(journal, head):
-            raise self._taken(head)
-        self.check_embedder(head)
-        return head.row.number
+        published = head.row.number if head else 0
+        for claim in self.server.claims(published):
+            self._check_own(claim, journal)
+        return published
 
     def publish(self, journal: Journal, vectors: Vectors) -> int:
         """Safe to repeat and to cut short. Returns the latest published revision."""
@@ -49,30 +62,41 @@ class Publication:
         if not new:
             return published
         latest = new[-1].number
-        self.server.claim([Claim(row, self._embedder.model, RECIPE) for row in new])
-        granted = {claim.row.number: claim for claim in self.server.claims(published + 1)}
-        for row in new:
-            if row.number not in granted:
-                raise ServiceError(f"the Chroma server at {self.server.url} lost a write")
-            if granted[row.number].row != row:
-                raise self._taken(granted[row.number])
-            self.check_embedder(granted[row.number])
-        self.server.add(
-            versions_where(database, "added", published, latest),
-            lambda rows: vectors.embed(
-                [journal.record(row.kind, row.record).text for row in rows], save=True
-            ),
-        )
+        added = versions_where(database, "added", published, latest)
+        later = later_versions(database, published)
+
+        def texts(rows: list[VersionRow]) -> list[str]:
+            return searched_texts(journal.record(row.kind, row.record) for row in rows)
+
+        def embed(rows: list[VersionRow]) -> Matrix:
+            found = vectors.embed(texts(rows))
+            for vector, row in zip(found, rows, strict=True):
+                if row.position in later:
+                    vector += _nudge(row.position, len(vector))
+            return found
+
+        vectors.save(texts(added))  # First, so that an embedder that fails claims nothing.
+        for row in new:  # In turn, so that the loser of one number takes no later one.
+            claim = self.server.claim(Claim(row, self._embedder.model, RECIPE))
+            self._check_own(claim, journal)
+        self.server.add(added, embed)
         self.server.mark_removed(versions_where(database, "removed", published, latest))
         self.server.mark_whole(latest)
         return latest
 
-    def _taken(self, claim: Claim) -> InputError:
-        return InputError(
-            f"the Chroma server at {self.server.url} has a revision {claim.row.number} that this "
-            "home did not write, so this home may only read: make changes in the --home that "
-            "publishes there, or leave out --chroma-url"
-        )
+    def _check_own(self, claim: Claim, journal: Journal) -> None:
+        if not holds(journal, claim):
+            raise InputError(
+                f"the Chroma server at {self.server.url} has a revision {claim.row.number} that "
+                "this home did not write, so this home may only read: make changes in the --home "
+                "that publishes there, or leave out --chroma-url"
+            )
+        self.check_embedder(claim)
+
+
+def _nudge(seed: int, dimensions: int) -> Matrix:
+    """Many equal vectors, as from edits that keep the text, cut Chroma's graph into islands."""
+    return _NUDGE * unit_rows(np.random.default_rng(seed).standard_normal(dimensions, np.float32))
 
 
 def holds(journal: Journal, claim: Claim) -> bool:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import unicodedata
+from collections.abc import Iterable
 from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import (
@@ -178,6 +179,10 @@ Record = Entry | Calibration
 
 def stored_kind(record: Record) -> str:
     return "calibration" if isinstance(record, Calibration) else record.kind
+
+
+def searched_texts(records: Iterable[Record]) -> list[str]:
+    return [record.text for record in records if not isinstance(record, Calibration)]
 
 
 class Match(NamedTuple):

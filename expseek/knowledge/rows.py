@@ -36,6 +36,15 @@ def versions_where(database: Database, event: str, after: int, until: int) -> li
     return [VersionRow(*row) for row in database.read(query, after=after, until=until)]
 
 
+def later_versions(database: Database, after: int) -> set[int]:
+    """The positions of those that were added since, and are not the first of their id."""
+    query = (
+        "SELECT position FROM versions AS this WHERE added > :after AND position > "
+        "(SELECT min(position) FROM versions WHERE id = this.id)"
+    )
+    return {position for (position,) in database.read(query, after=after)}
+
+
 def write_rows(
     connection: sqlite3.Connection, revisions: Iterable[RevisionRow], versions: Iterable[VersionRow]
 ) -> None:

@@ -52,6 +52,7 @@ class Subscription:
         query = self._vectors.embed([text])[0]
         revision = self.cache.revision(wanted.revision)
         scores: dict[str, float] = {}
+        self._publication.check_published(wanted)
         for kind in kinds:
             stored = revision.counts.get(kind, 0) if revision else 0
             if stored:

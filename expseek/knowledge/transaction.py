@@ -4,14 +4,14 @@ import json
 import secrets
 import sqlite3
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Mapping
 from datetime import UTC, datetime
 
 from expseek.errors import InputError
-from expseek.knowledge.changes import Change, Proposal
+from expseek.knowledge.changes import Accepted, Change, Proposal
 from expseek.knowledge.database import Database
 from expseek.knowledge.journal import Journal
-from expseek.knowledge.records import Record, Triplet, stored_kind
+from expseek.knowledge.records import Calibration, Record, Triplet, stored_kind
 from expseek.text import storable
 
 
@@ -47,8 +47,22 @@ class Transaction(Journal):
         )
         return number
 
-    def add_receipts(self, keys: Iterable[str]) -> None:
-        self._connection.executemany("INSERT OR IGNORE INTO receipts VALUES (?)", zip(keys))
+    def apply(self, change: Change, keep: Container[str] = ()) -> Accepted:
+        """Puts in force what alters no protected entry, and none of those to `keep`."""
+        receipts = zip(change.receipts)
+        self._connection.executemany("INSERT OR IGNORE INTO receipts VALUES (?)", receipts)
+        for proposal in self.proposals():  # One from the same runs would teach them twice.
+            if set(proposal.change.receipts) & set(change.receipts):
+                self.drop_proposal(proposal.id)
+        wanted = change.by_id()
+        present = self.records(self.latest().number, wanted)
+        protected = {
+            id for id, old in present.items() if not isinstance(old, Calibration) and old.protected
+        }
+        altered = {id: record for id, record in wanted.items() if record != present.get(id)}
+        allowed = {id: new for id, new in altered.items() if id not in protected and id not in keep}
+        left_out = [id for id in altered if id not in allowed]
+        return Accepted(self.revise(change.message, allowed), left_out)
 
     def add_proposal(self, change: Change, reason: str) -> str:
         proposal = Proposal(

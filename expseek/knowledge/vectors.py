@@ -13,6 +13,7 @@ from expseek.knowledge.records import digest
 from expseek.text import storable
 
 _REMEMBERED = 4096
+_SAVED_AT_ONCE = 1024
 _STORED_AS = np.dtype("<f4")
 
 
@@ -37,6 +38,11 @@ class Vectors:
     def unsaved(self, texts: list[str]) -> dict[str, bytes]:
         """The vectors that the journal lacks for these texts, by digest."""
         return self._find(texts)[1]
+
+    def save(self, texts: list[str]) -> None:
+        """In batches, so that memory stays small and a failure loses little."""
+        for start in range(0, len(texts), _SAVED_AT_ONCE):
+            self.embed(texts[start : start + _SAVED_AT_ONCE], save=True)
 
     def fresh(self, texts: list[str]) -> Matrix:
         """Straight from the embedder."""

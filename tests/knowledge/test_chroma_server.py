@@ -1,5 +1,6 @@
 """One home publishes to a real Chroma server, and others read."""
 
+import logging
 import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -8,10 +9,11 @@ from urllib.parse import urlsplit
 import pytest
 
 from expseek.errors import InputError, ServiceError
-from expseek.knowledge import KnowledgeBase
+from expseek.knowledge import KnowledgeBase, control
 from expseek.knowledge.chroma.server import ChromaServer
 from expseek.settings import Settings
 from tests.knowledge.support import BAND, embeddings, lessons, skill, triplet
+from tests.support.loopback import Response
 from tests.support.served import chroma_run
 
 
@@ -100,8 +102,58 @@ def test_of_homes_that_publish_at_once_one_wins_whole(at):
     assert at("reader").snapshot().entries("experience") == lessons(20, winner)
 
 
+def test_a_home_that_loses_a_race_does_not_block_the_winner(at, monkeypatch):
+    at("winner", chroma_url=None).commit("Own", lessons(1))
+    for number in range(2):
+        at("loser", chroma_url=None).commit("Own", lessons(1, f"other {number}"))
+    claim = ChromaServer.claim
+
+    def claim_second(*arguments):
+        monkeypatch.setattr(ChromaServer, "claim", claim)
+        at("winner").publish()
+        return claim(*arguments)
+
+    monkeypatch.setattr(ChromaServer, "claim", claim_second)
+    with pytest.raises(InputError, match=r"may only read.*saved in this home alone"):
+        at("loser").commit("More", lessons(1, "more"))
+    assert at("winner").commit("More", lessons(2)) == at("reader").snapshot().revision == 2
+
+
+def test_many_versions_of_one_text_hide_no_other_entry(at):
+    learner, tips = at("learner", chroma_url=None), lessons(12)
+    learner.commit("First", tips)
+    for number in range(120):
+        control.pin(learner, [tip.id for tip in tips[:10]], pinned=not number % 2)
+    at("learner").publish()
+    for revision in (1, 121):
+        seen = at("reader").snapshot(revision)
+        assert [seen.search(tip.text, "experience", 1)[0].entry for tip in tips] == tips
+        assert len(seen.search("lesson", "experience", 12)) == 12
+
+
+def test_more_text_than_one_request_may_hold_is_published(at):
+    skills = [skill(f"long {number}", body="\x01" * 150_000) for number in range(42)]
+    at("learner").commit("Long", skills)
+    assert at("reader").snapshot().entries("skill") == skills
+
+
+def test_a_login_in_the_address_is_sent_and_never_shown(chroma, serve, cli, caplog, monkeypatch):
+    caplog.set_level(logging.INFO)
+    monkeypatch.setenv("CHROMA_SERVER_HTTP_PORT", "8001")  # Chroma's own, and not for us.
+    proxy = serve(lambda _: Response(status=401))
+    for url, code in ((chroma, 0), (proxy.url, 1)):
+        done = cli("kb", "publish", "--chroma-url", url.replace("//", "//me:se%40cret@") + "/")
+        assert done.code == code
+        assert "cret" not in done.out + done.err + caplog.text
+    assert proxy.requests[0].headers["authorization"] == "Basic bWU6c2VAY3JldA=="
+
+
 def test_another_embedder_is_refused(at, serve):
-    at("learner").commit("First", lessons(2))
+    at("learner", chroma_url=None).commit("First", lessons(2))
+    broken = serve(lambda _: Response(status=404)).url
+    with pytest.raises(ServiceError, match="HTTP 404"):
+        at("learner", embedding_model="mistyped", embedding_base_url=broken).publish()
+    at("learner").publish()
     with pytest.raises(InputError, match="vectors from random, not other"):
         at("reader", embedding_model="other").snapshot()
     with pytest.raises(InputError, match="vectors from random, not other"):
@@ -133,7 +185,11 @@ def test_a_server_that_hangs_or_is_down_is_named_and_one_begun_again_is_followed
     assert f"the Chroma server at {chroma}" in error
 
     with chroma_run(tmp_path / "new", urlsplit(chroma).port):
+        with pytest.raises(ServiceError, match="has lost revision 1"):
+            reader.snapshot(1).search("lesson")
         at("other").commit("Other", lessons(1, "other"))
+        with pytest.raises(ServiceError, match="has lost revision 1"):
+            reader.snapshot(1).search("lesson")
         assert reader.snapshot().entries("experience") == lessons(1, "other")
         with pytest.raises(InputError, match="may only read"):
             at("learner").publish()

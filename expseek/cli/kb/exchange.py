@@ -57,4 +57,4 @@ def publish(settings: Settings, as_json: bool) -> None:
     Every change made with --chroma-url is published at once. This is for those made without.
     """
     revision = open_knowledge(settings).publish()
-    report({"revision": revision}, f"{settings.chroma_url} is at revision {revision}", as_json)
+    report({"revision": revision}, f"The Chroma server is at revision {revision}.", as_json)

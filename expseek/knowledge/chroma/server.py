@@ -7,7 +7,7 @@ a later one is being written. A revision counts once it is marked as whole.
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from itertools import count
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import chromadb
 import httpx
@@ -15,18 +15,18 @@ import numpy as np
 from chromadb.config import Settings
 
 from expseek.errors import ServiceError
+from expseek.knowledge.addresses import login_headers, without_login
 from expseek.knowledge.chroma import NAMES, open_collections
 from expseek.knowledge.embedder import Matrix
 from expseek.knowledge.rows import RevisionRow, VersionRow
 from expseek.text import clip, one_line
-
-Result = TypeVar("Result")
 
 _KINDS = {**NAMES, "calibration": "calibrations"}
 _REVISIONS = "revisions"
 _NEVER = 2**31 - 1  # Chroma's metadata has no null.
 _NO_VECTOR = np.ones(1, np.float32)
 _PAGE = 500
+_PAGE_CHARS = 2_000_000  # A server refuses a request of over 40 MB.
 
 
 class Claim(NamedTuple):
@@ -40,7 +40,8 @@ class Claim(NamedTuple):
 
 class ChromaServer:
     def __init__(self, url: str, timeout: float) -> None:
-        self.url = url
+        self.url = without_login(url)
+        self._headers = login_headers(url)
         self._timeout = timeout
         self._lock = threading.Lock()
         self._collections: dict[str, chromadb.Collection] | None = None
@@ -48,17 +49,16 @@ class ChromaServer:
     def claims(self, first: int) -> list[Claim]:
         """From that number on, in order."""
         found = self._pages(_REVISIONS, {"number": {"$gte": first}})
-        return sorted(
-            Claim(RevisionRow(*map(m.get, RevisionRow._fields)), *map(m.get, Claim._fields[1:]))
-            for _, m, _ in found
-        )
+        return sorted(_claim(metadata) for _, metadata, _ in found)
 
-    def claim(self, claims: Sequence[Claim]) -> None:
-        """Chroma ignores an id that it has, so the first journal to claim a number keeps it."""
-        for page in _paged(claims):
-            facts = [{**c.row._asdict(), **dict(list(c._asdict().items())[1:])} for c in page]
-            ids = [str(claim.row.number) for claim in page]
-            self._call(_REVISIONS, "add", ids, [_NO_VECTOR] * len(page), metadatas=facts)
+    def claim(self, claim: Claim) -> Claim:
+        """Returns the claim that stands: Chroma ignores an id that it has, so the first one."""
+        facts = claim._asdict() | claim.row._asdict()
+        id = str(facts.pop("row").number)
+        self._call(_REVISIONS, "add", id, _NO_VECTOR, metadatas=facts)
+        if not (found := self._call(_REVISIONS, "get", id)["metadatas"]):
+            raise ServiceError(f"the Chroma server at {self.url} lost a write")
+        return _claim(found[0])
 
     def mark_whole(self, number: int) -> None:
         self._call(_REVISIONS, "update", str(number), metadatas={"whole": True})
@@ -139,24 +139,42 @@ class ChromaServer:
         if collections := self._collections:
             return collections
         # Chroma's client has no option for a timeout, and would wait for ever.
-        beat = httpx.get(f"{self.url}/api/v2/heartbeat", timeout=self._timeout)
+        heartbeat = f"{self.url}/api/v2/heartbeat"
+        beat = httpx.get(heartbeat, headers=self._headers, timeout=self._timeout)
         if not beat.is_success:
             raise ServiceError(f"HTTP {beat.status_code}")
         with self._lock:
             if not (collections := self._collections):
-                settings = Settings(_env_file=None, anonymized_telemetry=False)  # type: ignore[call-arg]
-                client: Any = chromadb.HttpClient(self.url, settings=settings)
+                settings = Settings(
+                    _env_file=None,  # type: ignore[call-arg]
+                    anonymized_telemetry=False,
+                    chroma_server_host=None,  # Or Chroma would take these from the environment.
+                    chroma_server_http_port=None,
+                )
+                client: Any = chromadb.HttpClient(
+                    self.url, headers=dict(self._headers), settings=settings
+                )
                 client._server._session.timeout = self._timeout
                 names = {**_KINDS, _REVISIONS: _REVISIONS}
                 collections = self._collections = open_collections(client, names, "expseek_")
             return collections
 
 
-def _paged(items: Sequence[Result]) -> Iterator[list[Result]]:
-    return (list(items[start : start + _PAGE]) for start in range(0, len(items), _PAGE))
+def _claim(facts: Any) -> Claim:
+    row = RevisionRow(*map(facts.get, RevisionRow._fields))
+    return Claim(row, facts["embedder"], facts["recipe"], facts["whole"])
 
 
 def _by_kind(rows: Sequence[VersionRow]) -> Iterator[tuple[str, list[VersionRow]]]:
+    """In pages that one request can hold."""
     for kind in _KINDS:
-        for page in _paged([row for row in rows if row.kind == kind]):
+        page: list[VersionRow] = []
+        chars = 0
+        for row in (row for row in rows if row.kind == kind):
+            if len(page) == _PAGE or chars > _PAGE_CHARS:
+                yield kind, page
+                page, chars = [], 0
+            page.append(row)
+            chars += len(row.record)
+        if page:
             yield kind, page
