@@ -1,14 +1,13 @@
 """Finds pictures by text or by image, on the web and among the user's documents."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
 from functools import partial
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from expseek.errors import InputError
 from expseek.images import ImageStore, read_image_file
+from expseek.parallel import parallel_map
 from expseek.records import Passage
 from expseek.settings import Settings
 from expseek.text import clip, one_line
@@ -133,10 +132,11 @@ def _regardless(search: Callable[[], list[_Found]], _subject: str) -> list[_Foun
 
 def _load_all(hits: list[Hit], load: Callable[[Hit], str]) -> list[_Found]:
     """Concurrently, leaving out those that are refused or unreadable."""
-    with ThreadPoolExecutor() as pool:
-        loads = [(hit, pool.submit(copy_context().run, load, hit)) for hit in hits]
-    return [
-        _Found(hit, loading.result())
-        for hit, loading in loads
-        if not isinstance(loading.exception(), InputError)
-    ]
+
+    def attempt(hit: Hit) -> _Found | None:
+        try:
+            return _Found(hit, load(hit))
+        except InputError:
+            return None
+
+    return [found for found in parallel_map(attempt, hits, max(1, len(hits))) if found]

@@ -21,6 +21,7 @@ _TEXTUAL = re.compile(r"^text/|json|xml|yaml|javascript")
 _HTML_START = re.compile(r"\s*<(?:!doctype html|html|head|body)\b", re.I)
 _JSON_ESCAPES = re.compile(r"\\[\\/]|(?:\\u[0-9a-fA-F]{4})+")
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x01-\x08\x0e-\x1f\x7f\xad\u200b\ufeff\ufffe]")
+_PILED_SIGNS = re.compile(r"[^\x00-\u02ff\w]{32,}")
 _INNER_SPACES = re.compile(r"(?<=\S)[^\S\n]{2,}|\xa0")
 
 
@@ -39,19 +40,29 @@ def text_page(text: str, title: str = "") -> Page:
 
 def tidy(text: str) -> str:
     """With one kind of line end, and without invisible characters or runs of space."""
-    text = unicodedata.normalize("NFC", _INVISIBLE.sub("", storable(text)))
+    text = _PILED_SIGNS.sub(_without_marks, _INVISIBLE.sub("", storable(text)))
+    text = unicodedata.normalize("NFC", text)
     text = "\n".join(line.rstrip() for line in text.splitlines())
     return re.sub(r"\n{3,}", "\n\n", _INNER_SPACES.sub(" ", text)).strip()
+
+
+def _without_marks(signs: re.Match[str]) -> str:
+    """Normalising takes time in the square of the number of accents on one letter."""
+    return "".join(sign for sign in signs[0] if unicodedata.category(sign)[0] != "M")
 
 
 def tidy_title(title: str) -> str:
     return clip(one_line(tidy(title)), _TITLE_CHARS)
 
 
-def decode(body: bytes, content_type: str = "") -> str:
-    from w3lib.encoding import html_to_unicode
+def decode(body: bytes, content_type: str) -> str:
+    """A `<meta charset>` counts only in markup. In other text it is an example."""
+    from w3lib.encoding import html_to_unicode, to_unicode
 
-    return html_to_unicode(content_type, body)[1]
+    kind = media_type(content_type)
+    if kind in _UNTYPED or "html" in kind or "xml" in kind or b"<" not in body:
+        return html_to_unicode(content_type, body)[1]
+    return to_unicode(body, html_to_unicode(content_type, body.replace(b"<", b" "))[0])
 
 
 def media_type(content_type: str) -> str:
@@ -76,7 +87,7 @@ def read_page(body: bytes, content_type: str, address: str, patience: int = 1) -
     text = decode(body, content_type)
     if text.count("\x00", 0, 2000) > 1:
         raise InputError("unreadable: it is binary data, or text that needs saving as UTF-8")
-    if not text.strip():
+    if not text.removeprefix("\ufeff").strip():
         raise InputError("unreadable: it is empty")
     if "html" in kind or (kind in _UNTYPED and _HTML_START.match(text)):
         if text.count("<") - text.count("</") > MAX_HTML_TAGS:
@@ -94,7 +105,7 @@ def _unescape(escape: re.Match[str]) -> str:
 
 
 def _read_html(text: str, address: str) -> Page:
-    from expseek.tools.html_pages import read_html
+    from expseek.tools.html import read_html
 
     return read_html(text, address)
 

@@ -21,7 +21,9 @@ _CACHE_CHARS = 30_000_000
 _WEB_ADDRESS = re.compile(r"https?://", re.I)
 _BARE_HOST = re.compile(r"(?:[\w-]+(?:\.[\w-]+)+(?::\d+)?|[\w-]+:\d+)(?:[/?#]|$)")
 _FILE_NAME = re.compile(r"[^/]*\.(?:md|txt|html?|pdf|jsonl)(?:#|$)", re.I)
-_WRAPPED = re.compile(r"\[[^]]*\]\((.+)\)$|\[(.+?)\](?: .*)?$|<(.+)>$|[\"'`](.+)[\"'`]$")
+_WRAPPED = re.compile(
+    r"\[[^]]*\]\((.+)\)$|\[((?:[^][]|\[[^][]*\])+)\](?: .*)?$|<(.+)>$|[\"'`](.+)[\"'`]$"
+)
 
 
 class Sources:

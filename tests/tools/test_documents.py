@@ -1,8 +1,10 @@
+import errno
 import json
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -144,6 +146,40 @@ def test_files_as_people_save_them(tools, tmp_path, encoding):
     assert tools(docs=tmp_path / "B.MD").visit("light").texts == [f"# Light\n\n{FACT}"]
 
 
+@pytest.mark.parametrize("name", ["a.md", "a.txt", "a.jsonl"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_charset_that_a_text_only_mentions(tools, tmp_path, name, encoding):
+    text = f"Write <meta charset=gb2312> first. {FACT}"
+    record = json.dumps({"page_content": text}, ensure_ascii=False)
+    (tmp_path / name).write_text(record if name == "a.jsonl" else text, encoding)
+    assert tools(docs=tmp_path / name).search("cafe").texts == [text]
+
+
+def test_a_comment_in_code_is_no_title(agent, docs):
+    (docs / "build.md").write_text("Run:\n\n```sh\n# Remove it all\nmake clean\n```\n")
+    assert agent.visit("build.md").content.startswith("[build.md]\n")
+
+
+def test_addresses_are_taken_as_they_were_shown(agent, docs):
+    (docs / "draft.md").write_text("Another.")
+    (docs / "[draft] plan.md").write_text("Herons wade.")
+    assert agent.visit(agent.search("herons").content.split("\n")[0]).texts == ["Herons wade."]
+    (docs / "index.html").write_text("<a href='coast/'>The coast</a>")
+    (docs / "coast" / "index.html").write_text("<p>Otters swim.</p>")
+    assert "[coast/]" in agent.visit("index.html").content
+    assert agent.visit("coast/").texts == ["Otters swim."]
+
+
+def test_a_file_that_could_not_be_opened_is_tried_by_the_next_process(docs, home, monkeypatch):
+    def offline(path):
+        raise OSError(errno.EIO, "Input/output error")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "read_bytes", offline)
+        assert "could not be opened" in library.Library(docs, home).report().problems[0]
+    assert library.Library(docs, home).report() == (2, 3, 0, [])
+
+
 def test_what_cannot_be_read_is_named_and_the_rest_is_served(agent, docs, caplog):
     (docs / "bad.pdf").write_text("no")
     (docs / "a.docx").write_text("no")
@@ -152,8 +188,7 @@ def test_what_cannot_be_read_is_named_and_the_rest_is_served(agent, docs, caplog
     name, status, detail = check_tools(agent.settings)[0]
     assert (name, status) == ("documents", "ok")
     assert detail.startswith("files indexed: 3, documents: 4")
-    assert "a.docx: not a" in detail
-    for problem in ("bad.pdf: unreadable", "part.jsonl: line 2, 3"):
+    for problem in ("a.docx: not a", "bad.pdf: unreadable", "part.jsonl: line 2, 3"):
         assert (problem in detail, caplog.text.count(problem)) == (True, 1)
 
 

@@ -93,6 +93,35 @@ def test_a_row_comes_with_its_header_and_its_lists(read):
     assert content.index("| Place | Cargo |") < content.index("| Quay | amber; jet |")
 
 
+def test_a_row_keeps_the_cells_that_it_shares_with_those_above(read):
+    table = (
+        "<table><tr><th>Port<th>Ship<th>Tons<th>Flag"
+        "<tr><td rowspan=3><a href=/o>Oban</a><td>Ada<td>5<td rowspan=2>red"
+        "<tr><td>Bo<td>7<tr><td colspan=2>Laid up<td>none<tr><td>Wick<td>Cy<td>9<td>blue</table>"
+    )
+    assert read(table).texts[0].splitlines()[1:] == [
+        "| Oban | Ada | 5 | red |",
+        "| Oban | Bo | 7 | red |",
+        "| Oban | Laid up | | none |",
+        "| Wick | Cy | 9 | blue |",
+    ]
+
+
+@pytest.mark.parametrize("around", ["<h1>Hi</h1><p>{}</p>", article(paragraphs(4) + "<p>{}</p>")])
+def test_inline_markup_keeps_its_meaning(read, around):
+    marked = "It has 10<sup>3</sup> <a href=/b>beds</a> at <del>$50</del> <b>$40</b> a night."
+    assert "It has 10^3 beds at ~~$50~~ $40 a night." in read(around.format(marked)).content
+
+
+def test_tags_that_are_never_closed(read):
+    assert FACT in read("<ul><li>Crate." * 900 + FACT, goal="lighthouse").content
+    assert "nested too deeply" in read("<font>Crate." * 3000 + FACT).content
+
+
+def test_a_pile_of_accents_is_dropped(read):
+    assert read("Cafe\u0301 a" + "\u0301\u0316" * 10**6, "text/plain").texts == ["Café a"]
+
+
 def test_a_home_page_leads_on_and_its_footer_is_read(read, site):
     menu = "".join(f"<li><a href='topic/{n}'>Topic {n}</a></li>" for n in range(200))
     page = (

@@ -34,7 +34,7 @@ def find_captions(body: bytes, name: str) -> list[tuple[str, str]]:
     from lxml import html
     from markdown_it import MarkdownIt
 
-    source = tidy(decode(body)[:MAX_CAPTIONED_CHARS])
+    source = tidy(decode(body, content_type(name))[:MAX_CAPTIONED_CHARS])
     if content_type(name) != "text/html":
         source = MarkdownIt().enable("table").render(source)
     tree = html.document_fromstring(f"<br>{source}".encode(), html.HTMLParser(encoding="utf-8"))

@@ -1,6 +1,7 @@
 """Finds the files that may be served, and notices when one changes."""
 
 import os
+import re
 import stat
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,16 +19,23 @@ CONTENT_TYPES = {
     **dict.fromkeys(("jsonl", "ndjson"), JSONL),
     "pdf": "application/pdf",
 }
+_UNREAD_DOCUMENT = re.compile(r"\.(?:docx?|pptx?|xlsx?|od[tsp]|rtf|epub|[ct]sv|heic|avif)$", re.I)
 
 
 @dataclass
 class Scan:
-    """Files by relative path, and those that are passed over, each with the cause."""
+    """Files by relative path, and those that are passed over. Problems give their cause."""
 
     signatures: dict[str, str] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     other_kinds: list[str] = field(default_factory=list)
     entries: int = 0
+
+    def unread_documents(self) -> list[str]:
+        """One line, if there are files of other kinds that the user would expect to be searched."""
+        names = sorted(filter(_UNREAD_DOCUMENT.search, self.other_kinds))
+        rest = f" and {len(names) - 1} more" if names[1:] else ""
+        return [f"{names[0]}{rest}: not a {KINDS} file"] if names else []
 
 
 def content_type(name: str) -> str:
@@ -75,7 +83,7 @@ def _add_file(found: Scan, entry: os.DirEntry[str], name: str, docs: Path) -> No
     elif entry.is_symlink() and not _is_served(entry.path, docs):
         found.problems.append(f"{name}: it links to a hidden file or out of the folder")
     elif not content_type(name):
-        found.other_kinds.append(f"{name}: not a {KINDS} file")
+        found.other_kinds.append(name)
     elif current := signature(entry.path):
         found.signatures[name] = current
     else:

@@ -12,7 +12,7 @@ from expseek.tools.ranking import stems
 from expseek.tools.splitting import chunks
 
 # Raise this when the tables, or how text is read, split or stemmed, change.
-VERSION = 2
+VERSION = 3
 EVERY_PASSAGE = ""
 """The stem that counts all passages."""
 

@@ -16,7 +16,7 @@ from expseek.errors import StoreError
 from expseek.settings import Settings
 from expseek.tools.documents import files, index, lookup
 from expseek.tools.documents.connections import Connections
-from expseek.tools.documents.reading import Document, read_file
+from expseek.tools.documents.reading import UNOPENED, Document, read_file
 from expseek.tools.observation import Hit
 
 T = TypeVar("T")
@@ -24,6 +24,7 @@ T = TypeVar("T")
 ALWAYS_SCANNED_ENTRIES = 200
 REST_PER_SCAN_TIME = 30
 _FILES_PER_COMMIT = 500
+_NEVER_REFRESHED = ""
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT_VTAB)
 
 logger = logging.getLogger(__name__)
@@ -44,7 +45,7 @@ class Library:
         self._refreshing = threading.Lock()
         self._connections = Connections(self._path)
         self._scan = files.Scan()
-        self._index_signature: str | None = "never refreshed"
+        self._index_signature: str | None = _NEVER_REFRESHED
         self._next_scan = 0.0
         self._warned: set[str] = set()
 
@@ -75,7 +76,8 @@ class Library:
             counts = database.execute("SELECT count(DISTINCT file), count(*) FROM documents")
             indexed, documents = counts.fetchone()
             (images,) = database.execute("SELECT count(*) FROM pictures").fetchone()
-            problems = self._problems(database) + sorted(self._scan.other_kinds)
+            others = [f"{name}: not a {files.KINDS} file" for name in self._scan.other_kinds]
+            problems = self._problems(database) + sorted(others)
             return Report(indexed, documents, images, problems)
 
         return self.transact(count, rescan=True)
@@ -137,12 +139,16 @@ class Library:
             scan = files.scan(self._docs, self._home)
             scan_seconds = time.monotonic() - started
             indexed = set(database.execute("SELECT name, signature FROM files"))
-            changed = sorted({name for name, _ in indexed ^ set(scan.signatures.items())})
+            stale = indexed ^ set(scan.signatures.items())
+            if self._index_signature == _NEVER_REFRESHED:  # A drive may be back, with no change.
+                unopened = "SELECT name, signature FROM files WHERE instr(problem, ?) = 1"
+                stale.update(database.execute(unopened, (UNOPENED,)))
+            changed = sorted({name for name, _ in stale})
             for start in range(0, len(changed), _FILES_PER_COMMIT):
                 self._update(database, changed[start : start + _FILES_PER_COMMIT], scan)
             self._scan, self._index_signature = scan, files.signature(self._path)
             self._rest(scan_seconds)
-            for problem in self._problems(database):
+            for problem in self._problems(database) + scan.unread_documents():
                 if problem not in self._warned:
                     self._warned.add(problem)
                     logger.warning("Skipped %s", problem)

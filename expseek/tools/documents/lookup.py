@@ -122,6 +122,8 @@ def _guesses(name: str) -> Iterator[str]:
     parts = re.split(r"[/\\]", path.removeprefix("./").rstrip("/"))
     if ".." in parts:
         return
+    if path.endswith("/"):
+        yield f"{path}index.html"
     yield name
     if path.startswith(("/", "file:")) or any(part.startswith(".") for part in parts):
         return

@@ -15,12 +15,15 @@ MAX_TEXT_MB = 100
 MAX_MB_BY_TYPE = {"text/html": 20, JSONL: 200, "application/pdf": 500}
 MAX_RECORDS = 1_000_000
 MAX_RECORD_CHARS = 10_000_000
+UNOPENED = "it could not be opened"
 _PATIENCE = 6  # A document is read once, and a web page at every visit.
 _LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|\Z)")
 _NAMED_LINES = 5
-_TEXT_KEYS = ("text", "contents", "content", "body")
+_TEXT_KEYS = ("text", "contents", "content", "page_content", "body")
 _MARKDOWN_TITLE = re.compile(
-    r"---\n(?:.+\n){0,30}?title: *[\"']?(.+?)[\"']?\n|(?:.*\n){0,10}?# +(.+)|(.+)\n={3,}\n"
+    r"---\n(?:.+\n){0,30}?title: *[\"']?(.+?)[\"']?\n"
+    r"|(?:(?!```|~~~).*\n){0,10}?# +(.+)"  # Not a comment in a block of code.
+    r"|(.+)\n={3,}\n"
 )
 
 
@@ -45,10 +48,10 @@ def read_file(path: Path, name: str) -> Contents:
         if path.stat().st_size > megabytes * 10**6:
             return Contents([], f"it is larger than {megabytes} MB: split it")
         if content_type(name) == JSONL:
-            return Contents(*_read_records(decode(path.read_bytes()), name))
+            return Contents(*_read_records(decode(path.read_bytes(), JSONL), name))
         return _read_document(path.read_bytes(), name)
     except OSError as error:
-        return Contents([], error.strerror)
+        return Contents([], f"{UNOPENED} ({error.strerror})")
 
 
 def _read_document(body: bytes, name: str) -> Contents:
