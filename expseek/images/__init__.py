@@ -1,0 +1,7 @@
+"""Images, each stored once: upright at full size for code, and scaled down for the model."""
+
+from expseek.images.reading import EXTENSIONS, MAX_MB, read_image_file
+from expseek.images.renditions import thumbnail
+from expseek.images.store import REFERENCE, ImageStore
+
+__all__ = ["EXTENSIONS", "MAX_MB", "REFERENCE", "ImageStore", "read_image_file", "thumbnail"]

@@ -1,0 +1,118 @@
+"""The upright copy that code gets, and the scaled ones that a model sees or a search compares."""
+
+import math
+from contextlib import suppress
+from io import BytesIO
+from typing import TYPE_CHECKING
+
+from expseek.images.reading import DAMAGE, decoding, open_image
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+MODEL_PIXELS = 1_200_000
+_LONGEST_SIDE = 4096
+_LARGEST_PNG = 500_000
+_ORIENTATION_TAG = 0x0112
+_TURNS = {
+    2: "FLIP_LEFT_RIGHT", 3: "ROTATE_180", 4: "FLIP_TOP_BOTTOM", 5: "TRANSPOSE",
+    6: "ROTATE_270", 7: "TRANSVERSE", 8: "ROTATE_90",
+}  # fmt: skip
+
+
+def thumbnail(data: bytes, name: str, side: int) -> "Image":
+    """The picture as a model would see it, squeezed into a square."""
+    with decoding(name):
+        source = open_image(data, name)
+        source.draft(None, (side * 16, side * 16))
+        return _on_white(_plain(_upright(source))).resize((side, side))
+
+
+def renditions(data: bytes, name: str) -> dict[str, bytes]:
+    with decoding(name):
+        source = open_image(data, name)
+        upright = _upright(source)
+        plain = _plain(upright)
+        is_photo = source.format in ("JPEG", "MPO")
+        original = upright if upright.mode == "I;16" else plain
+        if original is source and (is_photo or source.format == "PNG"):
+            files = {"original.jpg" if is_photo else "original.png": data}
+        else:
+            files = {"original.png": _encode(original, "PNG", compress_level=1, exif=_exif(source))}
+        view = _on_white(_scaled(plain))
+        if not is_photo and len(lossless := _encode(view, "PNG")) <= _LARGEST_PNG:
+            return {**files, "view.png": lossless}
+        return {**files, "view.jpg": _encode(view, "JPEG", quality=90)}
+
+
+def _upright(image: "Image") -> "Image":
+    from PIL.Image import Transpose
+
+    image.load()
+    with suppress(*DAMAGE):  # Damaged EXIF data does not spoil the picture.
+        if turn := _TURNS.get(image.getexif().get(_ORIENTATION_TAG, 1)):
+            return image.transpose(Transpose[turn])
+    return image
+
+
+def _exif(image: "Image") -> bytes:
+    """For a copy that is upright already."""
+    with suppress(*DAMAGE):
+        if "exif" in image.info:
+            exif = image.getexif()
+            exif.pop(_ORIENTATION_TAG, None)
+            return exif.tobytes()
+    return b""
+
+
+def _plain(image: "Image") -> "Image":
+    """With 8 bits to a channel, in mode L, RGB or RGBA."""
+    if image.mode.startswith(("I", "F")):
+        return _eight_bit(image)
+    opaque = "L" if image.mode in ("1", "L") else "RGB"
+    mode = "RGBA" if image.has_transparency_data else opaque
+    return image if image.mode == mode else image.convert(mode)
+
+
+def _eight_bit(image: "Image") -> "Image":
+    """Pillow's own conversion clips at 255, which turns most such pictures white."""
+    import numpy as np
+    from PIL.Image import fromarray
+
+    levels = np.array(image, np.float64)
+    finite = np.isfinite(levels)
+    black, white = (
+        levels.min(where=finite, initial=np.inf),
+        levels.max(where=finite, initial=-np.inf),
+    )
+    scales = (1, 255, 65535) if image.mode.startswith("I;16") else (1, 255)
+    if black >= 0 and white <= scales[-1]:
+        black, white = 0, next(full for full in scales if white <= full)
+    elif black == white:
+        black, white = sorted((0, white))
+    levels -= black
+    levels *= 255 / (white - black)
+    np.nan_to_num(levels, copy=False, posinf=255, neginf=0)
+    return fromarray(levels.round(out=levels).astype(np.uint8))
+
+
+def _scaled(image: "Image") -> "Image":
+    from PIL.Image import Resampling
+
+    scale = min(1, math.sqrt(MODEL_PIXELS / math.prod(image.size)), _LONGEST_SIDE / max(image.size))
+    width, height = (max(1, int(side * scale)) for side in image.size)
+    return image.resize((width, height), Resampling.LANCZOS, reducing_gap=1.5)
+
+
+def _on_white(image: "Image") -> "Image":
+    from PIL.Image import new
+
+    sheet = new("RGB", image.size, "white")
+    sheet.paste(image, mask=image if image.mode == "RGBA" else None)
+    return sheet
+
+
+def _encode(image: "Image", kind: str, **options: int | bytes) -> bytes:
+    buffer = BytesIO()
+    image.save(buffer, kind, icc_profile=None, **options)
+    return buffer.getvalue()
