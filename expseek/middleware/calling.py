@@ -27,8 +27,8 @@ def call_model(
             return handler(request)
         asked = {name: fields[name] for name in ("logprobs", "top_logprobs")}
         if isinstance(model, BaseChatOpenAI):  # Settings would also reach a fallback model.
-            quick = model if model.logprobs else with_plain_logprobs(model)
-            return handler(request.override(model=quick.model_copy(update=asked)))
+            quick = with_plain_logprobs(model).model_copy(update=asked)
+            return handler(request.override(model=quick))
         return handler(request.override(model_settings={**request.model_settings, **asked}))
 
     wanted = Request([], 0, top_logprobs=0 if own else coach.settings.top_logprobs)

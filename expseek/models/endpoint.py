@@ -15,7 +15,7 @@ from pydantic import SecretStr
 from expseek.errors import InputError
 from expseek.models.connection import Connection
 from expseek.models.failures import BadReplyError
-from expseek.models.plain_logprobs import read_completion
+from expseek.models.logprobs import read_completion
 from expseek.settings import LOCAL, Role, Settings
 
 _EMBEDDED_CONTEXT = 8192

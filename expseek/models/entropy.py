@@ -1,7 +1,7 @@
 """Token entropy from the logprobs of a chat completion, and the signals made from it."""
 
 from collections.abc import Sequence
-from typing import Any
+from itertools import chain
 
 import numpy as np
 
@@ -15,15 +15,15 @@ _PLACEHOLDER = -9000.0  # Servers write -9999 for "no such alternative".
 _LEAST_MEASURED_SHARE = 0.1
 
 
-def token_entropies(tokens: Sequence[dict[str, Any]]) -> list[float] | None:
-    """Nats for each token, over its listed alternatives and one bucket for all others.
+def token_entropies(rows: Sequence[Sequence[float | None]]) -> list[float] | None:
+    """Nats for each token, over its alternatives' logprobs and one bucket for all others.
 
     None when most tokens list nothing, or nearly all list only themselves as certain.
     """
-    rows = [[top and top.get("logprob") for top in t.get("top_logprobs") or ()] for t in tokens]
-    logprobs = np.full((len(rows), max(map(len, rows), default=0)), np.nan)
-    for line, row in zip(logprobs, rows, strict=True):
-        line[: len(row)] = row
+    lengths = np.array([len(row) for row in rows], int)
+    given = np.arange(lengths.max(initial=0)) < lengths[:, None]
+    logprobs = np.full(given.shape, np.nan)
+    logprobs[given] = np.array(list(chain.from_iterable(rows)), float)
     listed = np.isfinite(logprobs) & (logprobs > _PLACEHOLDER)
     measured = int((listed & (logprobs < 0)).any(axis=1).sum())
     if not rows or measured < max(min(2, len(rows)), _LEAST_MEASURED_SHARE * len(rows)):

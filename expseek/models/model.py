@@ -12,6 +12,7 @@ from expseek.errors import ContextFullError, RefusedPromptError, ServiceError
 from expseek.models import failures, meter
 from expseek.models.connection import Connection
 from expseek.models.entropy import token_entropies
+from expseek.models.logprobs import Token, read_tokens
 from expseek.models.request import Reply, Request
 from expseek.records import Usage
 from expseek.settings import LOCAL
@@ -69,7 +70,10 @@ def read_reply(message: AIMessage | str, top_logprobs: int) -> Reply:
     if isinstance(message, str):
         message = AIMessage(message)
     metadata = message.response_metadata
-    tokens, entropies, listed = _measure(metadata.get("logprobs"))
+    tokens = read_tokens(metadata.get("logprobs"))
+    rows = [token.alternatives for token in tokens]
+    entropies = token_entropies(rows)
+    listed = max(map(len, rows)) if entropies else 0
     counted: dict[str, Any] = dict(message.usage_metadata or {})
     calls: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
     return Reply(
@@ -77,9 +81,9 @@ def read_reply(message: AIMessage | str, top_logprobs: int) -> Reply:
         native_calls=[{"name": call["name"], "arguments": call["args"]} for call in calls],
         cut=(metadata.get("finish_reason") or metadata.get("stop_reason"))
         in ("length", "max_tokens"),
-        tokens=tokens,
+        tokens=[storable(token.token or "") for token in tokens] if entropies else [],
         entropies=entropies,
-        logprob=_logprob(metadata.get("logprobs")),
+        logprob=_logprob(tokens),
         top_logprobs=listed and (top_logprobs or listed),  # A caller's model may ask for its own.
         usage=Usage(
             model_calls=1,
@@ -89,21 +93,6 @@ def read_reply(message: AIMessage | str, top_logprobs: int) -> Reply:
     )
 
 
-def _logprob(logprobs: Any) -> float | None:
-    try:
-        total = sum(token["logprob"] for token in logprobs["content"])
-    except (KeyError, TypeError):
-        return None
-    return float(total) if -math.inf < total <= 0 and logprobs["content"] else None
-
-
-def _measure(logprobs: Any) -> tuple[list[str], list[float] | None, int]:
-    """The tokens, their entropies and the most alternatives listed. Malformed means unknown."""
-    try:
-        tokens = logprobs["content"] if isinstance(logprobs, dict) else logprobs
-        if entropies := token_entropies(tokens):
-            listed = max(len(token.get("top_logprobs") or ()) for token in tokens)
-            return [storable(token.get("token") or "") for token in tokens], entropies, listed
-    except (AttributeError, KeyError, TypeError, ValueError):
-        pass
-    return [], None, 0
+def _logprob(tokens: list[Token]) -> float | None:
+    total = sum(math.nan if token.logprob is None else token.logprob for token in tokens)
+    return total if tokens and -math.inf < total <= 0 else None

@@ -11,12 +11,8 @@ distributions = st.lists(st.floats(0.001, 1), min_size=2, max_size=30).map(
 )
 
 
-def token(logprobs):
-    return {"top_logprobs": [{"logprob": logprob} for logprob in logprobs]}
-
-
 def entropy(shares):
-    return token_entropies([token(map(math.log, shares))])[0]
+    return token_entropies([list(map(math.log, shares))])[0]
 
 
 @given(distributions)
@@ -35,7 +31,7 @@ def test_the_unlisted_mass_is_one_bucket():
 
 @given(st.lists(st.lists(st.none() | st.floats() | st.just(-9999), max_size=6), max_size=12))
 def test_any_logprobs_give_bounded_entropy_or_unknown(rows):
-    entropies = token_entropies([token(row) for row in rows])
+    entropies = token_entropies(rows)
     if entropies is not None:
         for value, row in zip(entropies, rows, strict=True):
             assert 0 <= value <= math.log(len(row) + 1) + 1e-6
