@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
-from langchain_core.runnables import RunnableLambda
+from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.runtime import get_runtime
 
 from expseek.errors import ExpseekError
@@ -18,7 +19,25 @@ from expseek.state import State, Update
 Node = Callable[[State, Agent], Update]
 
 
-def runnable(node: Node, agent: Agent) -> RunnableLambda[State, Update]:
+class Inline(Runnable[State, Any]):
+    """For an edge. LangGraph would give a plain function a thread, and a traced run of its own."""
+
+    def __init__(self, name: str, function: Callable[[State], Any]) -> None:
+        self.name, self._function = name, function
+
+    def invoke(self, input: State, config: RunnableConfig | None = None, **_: Any) -> Any:
+        return self._function(input)
+
+    async def ainvoke(self, input: State, config: RunnableConfig | None = None, **_: Any) -> Any:
+        return self._function(input)
+
+
+class _Blocking(Inline):
+    async def ainvoke(self, input: State, config: RunnableConfig | None = None, **_: Any) -> Any:
+        return await in_thread(self._function, input)
+
+
+def runnable(node: Node, agent: Agent) -> Runnable[State, Update]:
     name = node.__name__
 
     def run(state: State) -> Update:
@@ -39,7 +58,4 @@ def runnable(node: Node, agent: Agent) -> RunnableLambda[State, Update]:
                 record(agent.traces, state, {"error": str(error)}, total_usage(), 0)
             raise
 
-    async def run_in_thread(state: State) -> Update:
-        return await in_thread(run, state)
-
-    return RunnableLambda(run, run_in_thread, name=name)
+    return _Blocking(name, run)

@@ -8,7 +8,7 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Checkpointer
 
 from expseek.graph.options import RunOptions
-from expseek.graph.running import runnable
+from expseek.graph.running import Inline, runnable
 from expseek.nodes.act import act
 from expseek.nodes.agent import Agent, assemble
 from expseek.nodes.answer_refine import answer_refine
@@ -55,7 +55,7 @@ def wire(agent: Agent, checkpointer: Checkpointer = None) -> Graph:
         ("answer_refine", after_guide, ["pause", "act", "finish"]),
         ("pause", after_pause, ["act", "finish"]),
     ):
-        graph.add_conditional_edges(source, edge, targets)
+        graph.add_conditional_edges(source, Inline(edge.__name__, edge), targets)
     graph.add_edge("finish", END)
     compiled = graph.compile(checkpointer, name="expseek")
     return compiled.with_config(recursion_limit=5 * MOST_STEPS + 10)

@@ -17,6 +17,7 @@ from pydantic import SecretStr
 from expseek.models import failures
 from expseek.models.plain_logprobs import with_plain_logprobs
 from expseek.models.request import Request
+from expseek.models.turns import out_of_turn
 
 _log = logging.getLogger(__name__)
 
@@ -70,7 +71,8 @@ class Connection:
                     each.model_copy(update={"content": str(each.text)}) for each in messages
                 ]
             try:
-                message = (call or self._call)(messages, fields)
+                with out_of_turn():
+                    message = (call or self._call)(messages, fields)
             except openai.APIStatusError as error:
                 has_images = any(isinstance(each.content, list) for each in messages)
                 if not (has_images and failures.refuses_images(error)):
