@@ -3,9 +3,11 @@
 import tracemalloc
 from collections.abc import Callable, Iterator
 from functools import partial
-from statistics import mean
+from pathlib import Path
+from tempfile import mkdtemp
 from typing import Any
 
+import numpy as np
 from langgraph.checkpoint.memory import InMemorySaver
 
 from benchmarks import agents
@@ -13,43 +15,63 @@ from benchmarks.figures import Figure
 from benchmarks.rig import Rig, cpu_seconds
 
 UNITS = {"CPU": "ms", "Peak memory": "kB", "Checkpoints": "kB"}
+Build = Callable[..., Any]
 
 
 def graph(rig: Rig) -> Iterator[Figure]:
-    return _compare(rig, "graph", agents.graph)
+    yield from _figures(rig, "graph", *_costs(rig, agents.graph))
+    guided = _costs(rig, agents.graph, trigger="always", guide_steps="process")
+    yield from _figures(rig, "graph, every other one guided", *guided)
 
 
 def middleware(rig: Rig) -> Iterator[Figure]:
-    """`create_agent` itself copies all messages into each checkpoint, so it is shown alone too."""
-    yield from _compare(rig, "middleware", agents.with_middleware)
-    yield from _compare(rig, "its agent alone, no logprobs", agents.unmeasured, target=None)
+    """The agent's own messages, and how they are stored and sent, are out of its hands."""
+    alone, both = _costs(rig, agents.unmeasured, agents.with_middleware)
+    yield from _figures(rig, "added by the middleware", both - alone)
+    yield from _figures(rig, "its `create_agent` alone", alone, target=None)
+    yield from _figures(rig, "the two together", both, target=None)
 
 
-def _compare(
-    rig: Rig, name: str, build: Callable[..., Any], target: float | None = 12
-) -> Iterator[Figure]:
-    few, many = rig.size((10, 100), (2, 3))
-    agents.run(build(rig.settings(steps=2)), 2)  # Loads what is loaded on first use.
-    short, long = (_costs(rig, build, steps, runs=2 * many // steps) for steps in (few, many))
-    for (measure, unit), value, baseline in zip(UNITS.items(), long, short, strict=True):
+def _lengths(rig: Rig) -> tuple[int, int]:
+    return rig.size((10, 100), (2, 3))
+
+
+def _figures(rig: Rig, name: str, costs: np.ndarray, target: float | None = 12) -> Iterator[Figure]:
+    few, many = _lengths(rig)
+    for (measure, unit), short, long in zip(UNITS.items(), *costs.tolist(), strict=True):
         title = f"{measure} of {many} steps, {name}"
-        yield Figure(title, value, unit, baseline, f"{few} steps", at_most=target)
+        yield Figure(title, long, unit, short, f"{few} steps", at_most=target)
 
 
-def _costs(rig: Rig, build: Callable[..., Any], steps: int, runs: int) -> tuple[float, ...]:
-    """As many steps in all at either length, so that both meet the garbage collector."""
-    settings = rig.settings(steps=steps).changed(max_steps=steps + 1)
+def _costs(rig: Rig, *builds: Build, **options: Any) -> np.ndarray:
+    """By build, length and measure. Rounds are interleaved, so that a slow spell hits all alike."""
+    few, many = _lengths(rig)
 
-    def fresh_run(saver: InMemorySaver) -> Callable[[], None]:
+    def fresh_run(build: Build, steps: int, saver: InMemorySaver) -> Callable[[], None]:
+        """With the default gate, in a home that has no earlier runs to take a band from."""
+        home = Path(mkdtemp(dir=rig.folder))
+        settings = rig.settings(steps=steps)
+        settings = settings.changed(max_steps=steps + 1, band={}, home=home, **options)
         return partial(agents.run, build(settings, saver), steps)
 
-    seconds = mean(cpu_seconds(fresh_run(InMemorySaver())) for _ in range(runs))
-    run = fresh_run(saver := InMemorySaver())
-    tracemalloc.start()
-    run()
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    return 1000 * seconds, peak / 1000, _bytes_in([saver.storage, saver.writes, saver.blobs]) / 1000
+    def milliseconds(build: Build, steps: int) -> float:
+        """As many steps in all at either length, so that both meet the garbage collector."""
+        runs = (fresh_run(build, steps, InMemorySaver()) for _ in range(many // steps))
+        return 1000 * float(np.mean([cpu_seconds(run) for run in runs]))
+
+    def kilobytes(build: Build, steps: int) -> list[float]:
+        run = fresh_run(build, steps, saver := InMemorySaver())
+        tracemalloc.start()
+        run()
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return [peak / 1000, _bytes_in([saver.storage, saver.writes, saver.blobs]) / 1000]
+
+    def each(measure: Callable[[Build, int], Any]) -> list[list[Any]]:
+        return [[measure(build, steps) for steps in (few, many)] for build in builds]
+
+    _, *rounds = (each(milliseconds) for _ in range(1 + rig.size(5, 1)))
+    return np.dstack([np.median(rounds, axis=0), each(kilobytes)])
 
 
 def _bytes_in(value: object) -> int:
