@@ -96,6 +96,10 @@ class Step(TypedDict):
     """None only while the step's tools are running."""
     guidance: Guidance | None
     reading: NotRequired[Reading]
+    reply_id: NotRequired[str]
+    """Under the middleware, the id of the model's message."""
+    result_id: NotRequired[str | None]
+    """Under the middleware, the id of the step's last tool message, which guidance follows."""
     notes: list[str]
     """What went wrong around the step without stopping the run."""
     outage: bool

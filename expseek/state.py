@@ -5,8 +5,8 @@ from functools import reduce
 from typing import Annotated, Any, NotRequired
 
 from langchain_core.messages import AnyMessage
-from langgraph.channels import DeltaChannel
-from langgraph.graph.message import _messages_delta_reducer
+from langgraph.channels import BinaryOperatorAggregate, DeltaChannel
+from langgraph.graph.message import _messages_delta_reducer, add_messages
 from langgraph.managed import RemainingSteps
 from typing_extensions import TypedDict
 
@@ -27,6 +27,15 @@ def _merge_writes(steps: list[Step], writes: Sequence[list[Step]]) -> list[Step]
     return reduce(merge_steps, writes, steps)
 
 
+STEPS_CHANNEL = DeltaChannel(_merge_writes, snapshot_frequency=_WRITES_TO_A_COPY)
+
+
+def whole_channels() -> dict[str, BinaryOperatorAggregate[Any]]:
+    """The same lists, copied into every checkpoint, for a saver that keeps only the latest."""
+    reducers: dict[str, Any] = {"messages": add_messages, "steps": merge_steps}
+    return {name: BinaryOperatorAggregate(list, reducer) for name, reducer in reducers.items()}
+
+
 class Input(TypedDict):
     messages: Annotated[
         list[AnyMessage],
@@ -41,7 +50,7 @@ class Output(Input, Conclusion):
     usage: Usage
     seconds: float
     briefing: Briefing | None
-    steps: Annotated[list[Step], DeltaChannel(_merge_writes, snapshot_frequency=_WRITES_TO_A_COPY)]
+    steps: Annotated[list[Step], STEPS_CHANNEL]
 
 
 class State(Output):

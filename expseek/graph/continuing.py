@@ -16,9 +16,8 @@ from expseek.records import Guidance, Step, total_usage
 from expseek.state import State, Update
 from expseek.tools import check_documents
 from expseek.traces import Trace, new_run_id
+from expseek.traces.format import plain_steps
 from expseek.traces.setup import setup_of
-
-_TRACE_ONLY = ("tokens", "token_entropies")
 
 
 def forked(trace: Trace, at: int, guidance: Guidance | Literal["gate"] | None) -> Trace:
@@ -55,10 +54,7 @@ def state_of(trace: Trace) -> Update:
     """The run as the graph's state would hold it."""
     state: Update = {**no_conclusion(), "seconds": 0.0, "bands": {}, **trace}
     state["briefing"] = trace["run"]["briefing"]
-    state["steps"] = [
-        {key: value for key, value in step.items() if key not in _TRACE_ONLY}
-        for step in trace["steps"]
-    ]
+    state["steps"] = plain_steps(trace)
     return {key: state[key] for key in state.keys() & State.__annotations__}
 
 

@@ -20,7 +20,7 @@ from expseek.nodes.pause import pause
 from expseek.nodes.prepare import prepare
 from expseek.nodes.toolbox import Tools
 from expseek.settings import MOST_STEPS, Settings
-from expseek.state import Input, Output, State
+from expseek.state import Input, Output, State, whole_channels
 
 Graph = CompiledStateGraph[State, Any, Any, Output]
 
@@ -43,6 +43,8 @@ def create_graph(
 
 def wire(agent: Agent, checkpointer: Checkpointer = None) -> Graph:
     graph = StateGraph(State, RunOptions, input_schema=Input, output_schema=Output)
+    if "Shallow" in type(checkpointer).__name__:  # Savers have no other way to say so.
+        graph.channels |= whole_channels()
     for node in (prepare, act, observe, assess, guide, answer_refine, pause, finish):
         graph.add_node(node.__name__, runnable(node, agent))
     graph.add_edge(START, "prepare")

@@ -18,9 +18,8 @@ def close(changes: Changes, coach: Coach) -> None:
     ends_with_result = step["tool_calls"] and isinstance(state["messages"][-1], ToolMessage)
     if ends_with_result and not state["stop_reason"]:
         # A tool with `return_direct` has given the answer.
-        direct = new_step(step["index"] + 1, answer=step["observation"])
-        link = {"reply": state["messages"][-1].id}
-        changes.set(expseek_links=[*state["expseek_links"], link])
+        result_id = state["messages"][-1].id
+        direct = new_step(step["index"] + 1, answer=step["observation"], reply_id=result_id)
         changes.apply(lambda: {"steps": [direct]})
         observe(changes, coach, [], last=True)
     elif not state["stop_reason"] and (step["kind"] == "process" or step["guidance"]):
@@ -36,10 +35,10 @@ def _restore_answer(changes: Changes) -> None:
     is_a_steps = index is not None and steps[index]["answer"] == answer
     if not answer or (is_a_steps and index == len(steps) - 1 and not steps[-1]["guidance"]):
         return
-    link = state["expseek_links"][index] if is_a_steps else None
-    drafts = (each for each in state["messages"] if link and each.id == link["reply"])
+    reply_id = steps[index]["reply_id"] if is_a_steps else ""
+    drafts = (each for each in state["messages"] if each.id == reply_id)
     draft = next(drafts, None)  # As it now stands, which may be redacted.
     is_text = isinstance(draft, AIMessage) and not draft.tool_calls
     changes.set(messages=[AIMessage(draft.content if draft and is_text else answer)])
-    if any(each.get("structured") is not None for each in state["expseek_links"]):
-        changes.set(structured_response=link and link.get("structured"))
+    if structured := state["expseek_structured"]:
+        changes.set(structured_response=structured.get(reply_id))

@@ -79,7 +79,7 @@ class ExperienceMiddleware(AgentMiddleware[ExperienceState, Any, Any]):
         if not (steps and steps[-1]["kind"] == "answer" and steps[-1]["guidance"]):
             return None
         replies = (each.id for each in reversed(state["messages"]) if isinstance(each, AIMessage))
-        if next(replies, None) != state["expseek_links"][-1]["reply"]:
+        if next(replies, None) != steps[-1]["reply_id"]:
             return None  # Other middleware has replied in the model's place.
         guidance = HumanMessage(guidance_text(steps[-1]), name=GUIDE_NAME)
         return {"messages": [guidance], "jump_to": "model"}

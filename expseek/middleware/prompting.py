@@ -26,9 +26,9 @@ def coached(request: ModelRequest[Any], state: Tracked) -> ModelRequest[Any]:
         added += "\n\n" + render("briefing", notes=as_text(briefing["text"]))
     system = request.system_message or SystemMessage("")
     guidance = {
-        link.get("result"): guidance_text(step)
-        for link, step in zip(state["expseek_links"], state["steps"], strict=True)
-        if step["guidance"] and link.get("result")
+        step["result_id"]: guidance_text(step)
+        for step in state["steps"]
+        if step["guidance"] and step.get("result_id")
     }
     return request.override(
         system_message=system.model_copy(update={"content": _followed_by(system.content, added)}),

@@ -55,11 +55,9 @@ def results_of(reply_id: str, messages: Sequence[AnyMessage]) -> list[ToolMessag
     return []
 
 
-def with_results(
-    step: Step, reply_id: str, messages: Sequence[AnyMessage], run: Run, settings: Settings
-) -> Step:
+def with_results(step: Step, messages: Sequence[AnyMessage], run: Run, settings: Settings) -> Step:
     """With the calls as they were made, since a reviewer may have edited them."""
-    results = results_of(reply_id, messages)
+    results = results_of(reply_id := step["reply_id"], messages)
     if not results:
         return {**step, "notes": [*step["notes"], "no tool result was among the messages"]}
     reply = next(message for message in reversed(messages) if message.id == reply_id)

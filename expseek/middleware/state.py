@@ -10,23 +10,15 @@ from typing_extensions import TypedDict
 from expseek.guidance.conclusion import no_conclusion
 from expseek.operations.recording import recorded
 from expseek.records import Bands, Briefing, Conclusion, Run, Step, Usage, total_usage
-from expseek.state import Progress, Update, merge_steps
+from expseek.state import STEPS_CHANNEL, Progress, Update, merge_steps
 from expseek.traces import TraceStore
-
-
-class Link(TypedDict):
-    """Ties a step to the agent's own messages."""
-
-    reply: str
-    """The id of the model's message."""
-    result: NotRequired[str | None]
-    """The id of the tool message that the step's guidance follows."""
-    structured: NotRequired[Any]
+from expseek.traces.format import plain_steps
 
 
 class Tracked(Progress):
     messages: list[AnyMessage]
-    expseek_links: list[Link]
+    expseek_structured: dict[str, Any]
+    """The structured responses that came with answers, by the id of their message."""
 
 
 _RESULT = {
@@ -46,14 +38,14 @@ _Fields: Any = TypedDict(  # type: ignore[misc]
 
 
 class ExperienceState(AgentState[Any], _Fields):
-    expseek_links: Annotated[list[Link], PrivateStateAttr]
-    steps: NotRequired[Annotated[list[Step], OmitFromInput, merge_steps]]
+    expseek_structured: Annotated[dict[str, Any], PrivateStateAttr]
+    steps: NotRequired[Annotated[list[Step], OmitFromInput, STEPS_CHANNEL]]
 
 
 def no_run() -> Update:
     """Clears the thread's previous turn."""
     cost = {"usage": total_usage(), "seconds": 0.0}
-    blank: Update = {"run_id": "", "steps": [], "expseek_links": [], "briefing": None}
+    blank: Update = {"run_id": "", "steps": [], "expseek_structured": {}, "briefing": None}
     return {**no_conclusion(), **cost, **blank}
 
 
@@ -65,6 +57,15 @@ class Changes:
         self._traces = traces
         self.state = cast(Tracked, self._values)
         self.update: Update = {}
+        steps = self.state["steps"]
+        if self.state["run_id"] and not (steps and steps[-1]["index"] == len(steps) - 1):
+            self._recover_steps()
+
+    def _recover_steps(self) -> None:
+        """A saver that keeps only the latest checkpoint has lost them. Untraced, a run restarts."""
+        trace = self._traces.get(self.state["run_id"], self.state["trace_bytes"])
+        self.update = {"steps": plain_steps(trace)} if trace else no_run()
+        self._values |= self.update
 
     def apply(self, operation: Callable[[], Update]) -> None:
         self.set(**recorded(self._traces, self.state, operation))
@@ -72,6 +73,6 @@ class Changes:
     def set(self, **update: Any) -> None:
         if steps := update.pop("steps", None):
             merged = self._values["steps"] = merge_steps(self.state["steps"], steps)
-            self.update["steps"] = merged[self.update.get("steps", steps)[0]["index"] :]
+            self.update["steps"] = merged[(self.update.get("steps") or steps)[0]["index"] :]
         self._values |= update
         self.update |= update

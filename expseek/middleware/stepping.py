@@ -12,7 +12,7 @@ from langgraph.errors import GraphBubbleUp
 from expseek.middleware.calling import Handler, call_model
 from expseek.middleware.prompting import coached
 from expseek.middleware.reading import read_step, results_of, with_results, with_stored_images
-from expseek.middleware.state import Changes, Link
+from expseek.middleware.state import Changes
 from expseek.operations.coach import Coach
 from expseek.operations.gating import advised, assessed, fired
 from expseek.operations.measuring import add_step
@@ -52,9 +52,10 @@ def take_step(
             _log.warning("%s; that answer stands", failure)
             return {"stop_reason": "model_error", "error": failure}
         message.id = message.id or str(uuid4())
-        link = Link(reply=message.id, structured=response.structured_response)
-        changes.set(expseek_links=[*state["expseek_links"], link])
-        step = read_step(len(state["steps"]), reply, message, response.structured_response)
+        if (structured := response.structured_response) is not None:
+            changes.set(expseek_structured={**state["expseek_structured"], message.id: structured})
+        step = read_step(len(state["steps"]), reply, message, structured)
+        step["reply_id"] = message.id
         return add_step(state, coach, step, reply)
 
     changes.apply(act)
@@ -70,12 +71,11 @@ def observe(
     state = changes.state
     if not state["steps"] or (step := state["steps"][-1])["gate"]:
         return
-    *links, link = state["expseek_links"]
-    results = results_of(link["reply"], messages)
+    results = results_of(step["reply_id"], messages)
     if step["tool_calls"]:
-        step = with_results(step, link["reply"], messages, state["run"], coach.settings)
+        step = with_results(step, messages, state["run"], coach.settings)
     if results:
-        changes.set(expseek_links=[*links, {**link, "result": results[-1].id}])
+        step = {**step, "result_id": results[-1].id}
     _gate(changes, coach, step, last=last or not results)
 
 

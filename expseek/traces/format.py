@@ -64,6 +64,14 @@ class Trace(TypedDict):
     """The knowledge model's verdicts on a failed run: the indexes of the steps that went wrong."""
 
 
+def plain_steps(trace: Trace) -> list[Step]:
+    """Without their tokens, as a run's state holds them."""
+    return [
+        cast(Step, {key: value for key, value in step.items() if key in Step.__annotations__})
+        for step in trace["steps"]
+    ]
+
+
 def answer_grades(trace: Trace) -> dict[int, bool]:
     """Whether each answer step was right, by index, as far as that is known."""
     correct = trace["grade"]["correct"] if "grade" in trace else None

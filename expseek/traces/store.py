@@ -40,10 +40,11 @@ class TraceStore:
         """The id of the one run that starts so."""
         return complete(prefix, self.run_ids(), "run", "traces list")
 
-    def get(self, run_id: str) -> Trace | None:
+    def get(self, run_id: str, size: int | None = None) -> Trace | None:
+        """The run, or as it stood when its file had `size` bytes."""
         with self._failures():
             try:
-                return read_trace(self.path(run_id))
+                return read_trace(self.path(run_id), size)
             except FileNotFoundError:
                 return None
 
