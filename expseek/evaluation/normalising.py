@@ -25,6 +25,7 @@ _LETTERS = str.maketrans(
     {"−": "-", "&": " and ", "ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"}
 )
 _ACCENTS_AND_INVISIBLES = re.compile("[\u0300-\u036f\u00ad\u200b-\u200d\ufeff]")
+_THIN_SPACE_IN_NUMBER = re.compile(r"(?<=\d)[\u2009\u202f](?=\d{3}(?!\d))")
 _LETTER = rf"(?:[^\W_{UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])"  # \w lacks Indic vowel signs.
 _INITIALS = re.compile(r"(?<![a-z.])[a-z](?:\.[a-z])+(?![a-z])")
 _PERCENT = re.compile(r"\bper ?cent\b")
@@ -44,6 +45,7 @@ _TOKEN = re.compile(
 
 def folded(text: str) -> str:
     text = re.sub("(?<![０-９])，", ", ", text)  # Between plain digits, it separates two numbers.
+    text = _THIN_SPACE_IN_NUMBER.sub(",", text)
     text = re.sub("(?<=[0-9])(?=[¼-¾⅐-⅞²³¹])", " ", text)
     text = unicodedata.normalize("NFKD", text).casefold().translate(_LETTERS)
     return unicodedata.normalize("NFC", _ACCENTS_AND_INVISIBLES.sub("", text))

@@ -13,6 +13,7 @@ NAMES: dict[Field, tuple[tuple[str, ...], ...]] = {
     "answer": (
         ("answer", "answers", "finalanswer", "goldanswer", "goldenanswers", "groundtruth", "答案"),
         ("solution", "expectedanswer", "correctanswer", "gold"),
+        ("goldanswers", "goldenanswer", "referenceanswer", "expectedoutput", "target"),
     ),
     "id": (("id",), ("taskid",), ("questionid",), ("docid",)),
     "images": (("images", "image", "imagepath", "imagepaths"),),

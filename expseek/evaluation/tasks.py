@@ -6,6 +6,7 @@ import math
 import mimetypes
 import re
 import unicodedata
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, time
 from decimal import Decimal
@@ -18,6 +19,9 @@ from expseek.evaluation.task_rows import Row, read_rows
 from expseek.text import clip, storable
 
 MAX_LIST_CHARS = 100_000
+
+_LIST = re.compile(r"""\[\s*+(["'“].*|(?:(?:0|[1-9]\d*)(?:\.\d+)?)?\s*)\]""", re.S)
+_QUOTED_ITEM = re.compile(r"""("(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?)\s*[,;]?""")
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,7 @@ def _read_tasks(path: Path) -> list[Task]:
         id = _single(row, "id") or str(position)
         while id in tasks:
             id += f"#{position}"
-        tasks[id] = Task(id, _question(row), _alternatives(row, "answer"), _images(row, folder))
+        tasks[id] = Task(id, _question(row), _answers(row), _images(row, folder))
     unanswered = [row for row, task in zip(rows, tasks.values(), strict=True) if not task.answers]
     if 0 < len(unanswered) < len(rows):
         raise InputError(
@@ -92,22 +96,31 @@ def _single(row: Row, field: Field) -> str:
     return texts[0] if texts else ""
 
 
-def _alternatives(row: Row, field: Field) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(_listed(row, field)))
+def _answers(row: Row) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(_listed(row, "answer")))
 
 
 def _listed(row: Row, field: Field) -> list[str]:
-    """A table holds a list as text: ["a", "b"] or ['a', 'b']."""
     texts = _texts(row, field)
-    if len(texts) == 1 and re.fullmatch(r"""\[\s*(["'].*|[\d.]*)\s*\]""", texts[0], re.S):
-        if len(texts[0]) > MAX_LIST_CHARS:
-            raise InputError(f"{row.place}: a list is longer than {MAX_LIST_CHARS:,} characters")
-        for parse in (json.loads, ast.literal_eval):
-            try:
-                return _flattened(parse(texts[0]), row.place)
-            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                continue
+    if len(texts) == 1 and _LIST.fullmatch(texts[0]):
+        return _flattened(_read_list(texts[0], row.place), row.place)
     return texts
+
+
+def _read_list(text: str, place: str) -> Any:
+    """A table holds a list as text: ["a", "b"], ['a', 'b'], or ['a' 'b'] from pandas."""
+    if len(text) > MAX_LIST_CHARS:
+        raise InputError(f"{place}: a list is longer than {MAX_LIST_CHARS:,} characters")
+    if text[1:].lstrip().startswith("“"):
+        text = re.sub("[“”]", '"', text)
+    with suppress(ValueError):
+        return json.loads(text)
+    try:
+        return ast.literal_eval(_QUOTED_ITEM.sub(r"\1,", text))
+    except (ValueError, SyntaxError, TypeError, MemoryError):
+        raise InputError(
+            f'{place}: cannot read the list {clip(text, 60)}: write it as ["one", "another"]'
+        ) from None
 
 
 def _texts(row: Row, field: Field) -> list[str]:

@@ -6,7 +6,7 @@ import openpyxl
 import pytest
 
 from expseek.errors import InputError
-from expseek.evaluation.task_rows import MAX_MEGABYTES
+from expseek.evaluation.task_rows.limits import MAX_MEGABYTES
 from expseek.evaluation.tasks import Task, read_tasks
 
 CLEAN = [Task("1", "When, exactly?", ("1996",)), Task("2", "Ships at the café?", ("0",))]
@@ -52,6 +52,8 @@ def read_workbook(book):
         ("t.csv", f"Questions\n\n,\n{TABLE}\n,\nTotal,1996\n"),
         ("t.csv", TABLE.replace("\n", "\r").replace("é", "e\u0301")),
         ("t.csv", "sep=;\nanswer;level;prompt\n1996;1;When, exactly?\n0;2;Ships at the café?"),
+        ("t.md", "|question|answer|\n|---| :-: |\n|When, exactly?|1996|\n|Ships at the café?|0|"),
+        ("t.csv", TABLE.replace("answer", "Reference answer")),
         ("t.tsv", "question\tanswer\nWhen, exactly?\t['1996']\nShips at the café?\t[0]\n"),
     ],
 )
@@ -83,6 +85,20 @@ def test_cells_are_read_as_they_are_meant(value, number_format, answer):
     assert read_workbook(book)[0].answers == (answer,)
 
 
+@pytest.mark.parametrize(
+    "cell",
+    [
+        """["Tern", "O'Neil, A"]""",
+        """['Tern', "O'Neil, A",]""",
+        """['Tern' "O'Neil, A"]""",  # As pandas writes an array.
+        """["Tern"; "O'Neil, A"]""",
+        "[“Tern”, “O'Neil, A”]",
+    ],
+)
+def test_a_list_in_a_cell(cell):
+    assert read("t.tsv", f"question\tanswer\nWho?\t{cell}")[0].answers == ("Tern", "O'Neil, A")
+
+
 def test_one_column_of_questions_keeps_its_commas():
     assert read("t.csv", "question\nWhen, exactly?\n") == [Task("1", "When, exactly?")]
 
@@ -109,6 +125,7 @@ def test_ids_are_unique_and_images_are_beside_the_file(tmp_path):
         ("t.csv", TABLE + "\nWho?,\n", "t.csv, line 5: no answer"),
         ("t.csv", TABLE + ",3\n", "t.csv, line 4: the question is missing"),
         ("t.csv", "question,answer,Answer\nWho?,a,b", "line 2: 'answer' and 'Answer' both give"),
+        ("t.tsv", "question\tanswer\nWho?\t['Ada', Bo]", "line 2: cannot read the list"),
         ("t.csv", "Who?,Ada\n", "t.csv, line 1: no header with a question column"),
         ("t.csv", TABLE.encode("cp1252"), "t.csv, line 3: not UTF-8"),
         ("t.csv", "question,answer\n", "t.csv holds no tasks"),
