@@ -1,23 +1,25 @@
-"""Every option, once: the command line, the environment and Studio are all derived from here."""
+"""The options, and the defaults that depend on other options."""
 
-import math
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
+from typing import Any, Literal, Self
 
 from platformdirs import user_data_path
-from pydantic import (
-    AfterValidator,
-    AliasChoices,
-    Field,
-    SecretStr,
-    ValidationError,
-    field_validator,
-)
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from pydantic import AliasChoices, Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from expseek.errors import InputError
+from expseek.settings.environment import ENCODING, ENV_FILE, PREFIX, check_variables
+from expseek.settings.values import (
+    ExistingPath,
+    Folder,
+    GivenBands,
+    Hosts,
+    Key,
+    Url,
+    Urls,
+    existing,
+)
 
 LOCAL = "local:"
 DEFAULT_MODEL = "local:Qwen/Qwen3-4B-GGUF"
@@ -33,31 +35,6 @@ RUN_OPTIONS = (
 )  # fmt: skip
 
 Role = Literal["agent", "guide", "judge", "embedding"]
-StepKind = Literal["process", "answer"]
-STEP_KINDS: tuple[StepKind, ...] = ("process", "answer")
-
-
-def _web_address(url: str) -> str:
-    parts = urlsplit(url)
-    plain = url.isprintable() and " " not in url
-    if parts.scheme not in ("http", "https") or not (parts.hostname and plain) or parts.port == 0:
-        raise ValueError("expected an address that starts with http:// or https://")
-    return url.rstrip("/")
-
-
-def _existing(path: Path) -> Path:
-    if not path.expanduser().exists():
-        raise ValueError(f"{path} does not exist")
-    return path.expanduser().resolve()
-
-
-def _folder(path: Path) -> Path:
-    if path.expanduser().is_file():
-        raise ValueError(f"{path} is a file, not a folder")
-    return path.expanduser().resolve()
-
-
-Url = Annotated[str, AfterValidator(_web_address)]
 
 
 def _option(default: Any, description: str, **constraints: Any) -> Any:
@@ -65,16 +42,16 @@ def _option(default: Any, description: str, **constraints: Any) -> Any:
 
 
 def _also(field: str, standard_variable: str) -> AliasChoices:
-    return AliasChoices(f"EXPSEEK_{field.upper()}", standard_variable)
+    return AliasChoices(PREFIX + field.upper(), standard_variable)
 
 
 class Settings(BaseSettings):
     """An argument wins over an `EXPSEEK_*` variable, which wins over `.env` and the default."""
 
     model_config = SettingsConfigDict(
-        env_prefix="EXPSEEK_",
-        env_file=".env",
-        env_file_encoding="utf-8-sig",
+        env_prefix=PREFIX,
+        env_file=ENV_FILE,
+        env_file_encoding=ENCODING,
         env_ignore_empty=True,
         dotenv_filtering="only_existing",
         validate_assignment=True,
@@ -93,20 +70,20 @@ class Settings(BaseSettings):
         "The OpenAI-compatible endpoint.",
         validation_alias=_also("base_url", "OPENAI_BASE_URL"),
     )
-    api_key: SecretStr | None = _option(
+    api_key: Key = _option(
         None, "The endpoint's key.", validation_alias=_also("api_key", "OPENAI_API_KEY")
     )
     guide_model: str | None = _option(None, "The model for all knowledge work. Default: --model.")
     guide_base_url: Url | None = _option(None, "The guide model's own endpoint.")
-    guide_api_key: SecretStr | None = _option(None, "The key of the guide's endpoint.")
+    guide_api_key: Key = _option(None, "The key of the guide's endpoint.")
     judge_model: str | None = _option(None, "The model that judges. Default: --model.")
     judge_base_url: Url | None = _option(None, "The judge model's own endpoint.")
-    judge_api_key: SecretStr | None = _option(None, "The key of the judge's endpoint.")
+    judge_api_key: Key = _option(None, "The key of the judge's endpoint.")
     embedding_model: str = _option(
         DEFAULT_EMBEDDER, "An embedding model on the endpoint, or local:<fastembed model>."
     )
     embedding_base_url: Url | None = _option(None, "The embedding model's own endpoint.")
-    embedding_api_key: SecretStr | None = _option(None, "The key of the embedder's endpoint.")
+    embedding_api_key: Key = _option(None, "The key of the embedder's endpoint.")
 
     temperature: float | None = _option(
         None,
@@ -119,7 +96,7 @@ class Settings(BaseSettings):
         20, "Alternatives per token to measure entropy from; 0 asks for none.", ge=0, le=200
     )
     max_tokens: int = _option(
-        2048, "The most tokens in one reply; for a tiny model's step, 256.", ge=16
+        2048, "The most tokens in one reply. Unless set, a tiny model's step gets 256.", ge=16
     )
     context_tokens: int | None = _option(
         None, "The context window. Default: the server's, else 32768; 8192 for local:.", ge=512
@@ -128,16 +105,16 @@ class Settings(BaseSettings):
         35, "Seconds to wait for an endpoint's reply.", gt=0, allow_inf_nan=False
     )
 
-    docs: Annotated[Path, AfterValidator(_existing)] | None = _option(
+    docs: ExistingPath | None = _option(
         None, "Search and read this file or folder. The web is then off unless --web is given."
     )
     web: bool | None = _option(None, "Search and read the web. Default: on without --docs.")
     tavily_url: Url | None = _option(None, "Another address for the Tavily API.")
-    tavily_api_key: SecretStr | None = _option(
+    tavily_api_key: Key = _option(
         None, "Tavily's key.", validation_alias=_also("tavily_api_key", "TAVILY_API_KEY")
     )
     searxng_url: Url | None = _option(None, "Search with this SearXNG server instead of Tavily.")
-    allow_host: Annotated[tuple[str, ...], NoDecode] = _option(
+    allow_host: Hosts = _option(
         (), "HOST[:PORT] of a private host that visit may read. Repeatable."
     )
     observation_chars: int | None = _option(
@@ -149,7 +126,7 @@ class Settings(BaseSettings):
     reverse_image_url: Url | None = _option(
         None, "The service that image_search may send an image to. Default: none."
     )
-    reverse_image_api_key: SecretStr | None = _option(None, "The key of that service.")
+    reverse_image_api_key: Key = _option(None, "The key of that service.")
     python_seconds: float = _option(
         30, "The most seconds for one run_python call.", gt=0, allow_inf_nan=False
     )
@@ -158,7 +135,7 @@ class Settings(BaseSettings):
     trigger: Literal["entropy", "always", "never", "judge"] = _option(
         "entropy", "What decides that a step gets guidance."
     )
-    band: Annotated[dict[StepKind, tuple[float, float]], NoDecode] = _option(
+    band: GivenBands = _option(
         {},
         "process=LO:HI or answer=LO:HI. This band on mean entropy is then the only trigger for "
         "that kind of step. Repeatable.",
@@ -198,69 +175,36 @@ class Settings(BaseSettings):
     chroma_url: Url | None = _option(
         None, "Share knowledge through this Chroma server: one home publishes, and the rest read."
     )
-    server: Annotated[tuple[Url, ...], NoDecode] = _option(
+    server: Urls = _option(
         (), "A LangGraph server on which learn and eval run their rollouts. Repeatable."
     )
-    server_api_key: SecretStr | None = _option(None, "The key of those servers.")
+    server_api_key: Key = _option(None, "The key of those servers.")
 
-    home: Annotated[Path, AfterValidator(_folder)] = Field(
+    home: Folder = Field(
         default_factory=lambda: user_data_path("expseek", appauthor=False),
         description="The folder for knowledge and traces. Default: the user data folder.",
     )
 
     def __init__(self, **values: Any) -> None:
+        check_variables(Settings.model_fields)
         try:
             super().__init__(**values)
         except ValidationError as error:
             raise InputError(_explain(error)) from None
-        except UnicodeDecodeError:
-            raise InputError(".env is not UTF-8 text: save it as UTF-8") from None
 
-    @field_validator("docs", "home", mode="before")
+    @field_validator("trigger", "guide_steps", "guidance", "method", mode="before")
     @classmethod
-    def _named(cls, value: Any) -> Any:
-        if isinstance(value, str) and not value.strip():
-            raise ValueError("the path is empty")
-        return value
+    def _in_any_case(cls, value: Any) -> Any:
+        return value.strip().lower() if isinstance(value, str) else value
 
     @field_validator("model", "guide_model", "judge_model")
     @classmethod
-    def _file_exists(cls, name: str | None) -> str | None:
+    def _names_a_model(cls, name: str | None) -> str | None:
+        if name == LOCAL:
+            raise ValueError(f"name a file or a hub repository after {LOCAL}")
         if name and name.startswith(LOCAL) and name.lower().endswith(".gguf"):
-            _existing(Path(name.removeprefix(LOCAL)))
+            existing(Path(name.removeprefix(LOCAL)))
         return name
-
-    @field_validator("*")
-    @classmethod
-    def _fits_in_a_header(cls, value: Any) -> Any:
-        if not isinstance(value, SecretStr):
-            return value
-        key = value.get_secret_value().strip()
-        if not (key.isascii() and key.isprintable()):
-            raise ValueError("the key has a line break or a character that is not ASCII")
-        return SecretStr(key) if key else None
-
-    @field_validator("allow_host", mode="before")
-    @classmethod
-    def _read_hosts(cls, value: Any) -> Any:
-        hosts = _items(value)
-        for host in hosts:
-            parts = urlsplit(f"//{host}")
-            if parts.netloc != host or not parts.hostname or parts.port == 0:
-                raise ValueError(f"expected HOST or HOST:PORT, not {host!r}")
-        return hosts
-
-    @field_validator("server", mode="before")
-    @classmethod
-    def _read_servers(cls, value: Any) -> Any:
-        return _items(value)
-
-    @field_validator("band", mode="before")
-    @classmethod
-    def _read_bands(cls, value: Any) -> Any:
-        if not isinstance(value, dict):
-            value = dict(item.lower().partition("=")[::2] for item in _items(value))
-        return {kind: _read_band(kind, limits) for kind, limits in value.items()}
 
     def changed(self, **changes: Any) -> Self:
         """A validated copy. The environment is not read again."""
@@ -318,32 +262,13 @@ def flag(field: str) -> str:
     return "--" + field.replace("_", "-")
 
 
-def _items(value: Any) -> list[str]:
-    parts = [value] if isinstance(value, str) else value
-    if not isinstance(parts, list | tuple):
-        raise ValueError("expected text or a list of texts")
-    return [item for part in parts for item in str(part).replace(",", " ").split()]
-
-
-def _read_band(kind: str, limits: Any) -> tuple[float, float]:
-    usage = "expected process=LO:HI or answer=LO:HI, such as answer=0.2:0.4"
-    try:
-        lower, upper = map(float, limits.split(":") if isinstance(limits, str) else limits)
-    except (TypeError, ValueError):
-        raise ValueError(usage) from None
-    if kind not in STEP_KINDS or not math.isfinite(lower + upper):
-        raise ValueError(usage)
-    if lower > upper:
-        raise ValueError(f"the {kind} band is reversed: write {kind}={upper:g}:{lower:g}")
-    return lower, upper
-
-
 def _explain(error: ValidationError) -> str:
     first = error.errors()[0]
     field = str(first["loc"][0]).lower().removeprefix("expseek_").removeprefix("openai_")
     if field not in Settings.model_fields:
         return f"there is no setting named {field!r}"
-    setting = f"{flag(field)} (EXPSEEK_{field.upper()})"
-    if field.endswith("api_key"):
-        setting = "OPENAI_API_KEY" if field == "api_key" else f"EXPSEEK_{field.upper()}"
+    names = Settings.model_fields[field].validation_alias
+    choices = names.choices if isinstance(names, AliasChoices) else [PREFIX + field.upper()]
+    variables = " or ".join(map(str, choices))
+    setting = variables if field.endswith("api_key") else f"{flag(field)} ({variables})"
     return f"{setting}: {first['msg'].removeprefix('Value error, ')}"
