@@ -1,9 +1,10 @@
 """The user's verdict on a saved run, for learning without gold answers."""
 
 from expseek.errors import InputError
+from expseek.evaluation.matching import exact_match, f1, is_accurate
 from expseek.settings import Settings
 from expseek.text import one_line, storable
-from expseek.traces import Grade, TraceStore
+from expseek.traces import Grade, Trace, TraceStore
 
 
 def give_feedback(
@@ -15,13 +16,15 @@ def give_feedback(
     trace = traces.get(run_id)
     if trace is None or not trace.get("stop_reason"):
         raise InputError(f"the run {run_id} has not finished, so it has no answer to grade")
+    own = trace.get("withheld") or trace.get("answer", "")
     grade = Grade(
         correct=good,
         by="feedback",
-        gold=_gold(trace.get("withheld") or trace.get("answer", ""), answer, good=good),
+        gold=_gold(own, answer, good=good),
         reason=f"the user marked it {'good' if good else 'bad'}",
     )
-    traces.note(run_id, {"grade": grade, "wrong_steps": None})
+    others = _other_grades(trace, own, grade)
+    traces.note(run_id, {"grade": grade, "earlier_grades": others, "wrong_steps": None})
     return grade
 
 
@@ -36,3 +39,24 @@ def _gold(own: str, given: str | None, *, good: bool) -> list[str]:
     if not good and one_line(given) == one_line(own):
         raise InputError("that is the run's own answer: give the right one, or mark the run good")
     return [given]
+
+
+def _other_grades(trace: Trace, own: str, grade: Grade) -> dict[str, bool]:
+    """What the verdict shows about the answers that the run did not end with.
+
+    One that only partly matches the right answer may be a paraphrase, so it gets no grade.
+    """
+    gold, good = grade["gold"], bool(grade["correct"])
+    matching_agrees = bool(gold) and is_accurate(own, gold) == good
+
+    def verdict(answer: str) -> bool | None:
+        if exact_match(answer, [own]):
+            return good if good or not exact_match(answer, gold) else None
+        if exact_match(answer, gold) or (matching_agrees and is_accurate(answer, gold)):
+            return True
+        is_unlike = not f1(answer, [*gold, own] if good else gold)
+        return False if gold and is_unlike else None
+
+    others = {str(s["index"]): s["answer"] for s in trace["steps"] if s["answer"] != own}
+    verdicts = {index: verdict(answer) for index, answer in others.items() if answer}
+    return {index: right for index, right in verdicts.items() if right is not None}
