@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import logging
 import sys
 
@@ -34,6 +35,7 @@ def main(arguments: list[str] | None = None) -> int:
     """Returns 0, 1 when a service or the store fails, 2 for bad input, 130 when interrupted."""
     if arguments is None:
         _collect_garbage_rarely()
+        _escape_what_cannot_be_printed()
     logging.basicConfig(format="expseek: %(message)s")
     try:
         return expseek.main(arguments, "expseek", standalone_mode=False) or 0
@@ -44,6 +46,8 @@ def main(arguments: list[str] | None = None) -> int:
         return _fail(error.format_message(), 2)
     except ExpseekError as error:
         return _fail(str(error), 2 if isinstance(error, InputError) else 1)
+    except OSError as error:
+        return _fail(str(error), 1)
     except click.Abort:
         return _fail("interrupted", 130)
 
@@ -52,6 +56,12 @@ def _collect_garbage_rarely() -> None:
     """For a process of our own. Searching the loaded modules takes a third of a short command."""
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+
+
+def _escape_what_cannot_be_printed() -> None:
+    """Redirected output on Windows has no way to write Chinese, for one."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def _fail(message: str, code: int) -> int:

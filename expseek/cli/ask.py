@@ -4,15 +4,12 @@ from pathlib import Path
 
 import click
 
-from expseek.cli.options import with_settings
+from expseek.cli.options import step_option, with_settings
+from expseek.errors import InputError
 from expseek.settings import Settings
 
-step_option = click.option(
-    "--step", is_flag=True, help="Stop at each gate, to accept, edit or write the guidance."
-)
 
-
-@click.command()
+@click.command(context_settings={"allow_extra_args": True})
 @click.argument("question")
 @click.option(
     "--image",
@@ -26,6 +23,8 @@ step_option = click.option(
 @with_settings()
 def ask(question: str, images: list[Path], step: bool, settings: Settings, as_json: bool) -> None:
     """Answer a question, showing each step, its entropy and any guidance."""
+    if click.get_current_context().args:
+        raise InputError("give one question, and put it in quotes")
     from langgraph.checkpoint.memory import InMemorySaver
 
     from expseek.cli.driving import drive

@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from expseek.cli.ask import step_option
-from expseek.cli.options import with_settings
+from expseek.cli.options import run_argument, step_option, with_settings
 from expseek.cli.traces import open_traces
 from expseek.errors import InputError
 from expseek.settings import Settings
@@ -17,7 +16,7 @@ _SHOWN = ("home", "trigger", "band", "seed", "max_steps", "max_run_tokens", "max
 
 
 @click.command()
-@click.argument("run")
+@run_argument
 @step_option
 @with_settings(*_SHOWN)
 def resume(run: str, step: bool, settings: Settings, as_json: bool) -> None:
@@ -34,7 +33,7 @@ def resume(run: str, step: bool, settings: Settings, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("run")
+@run_argument
 @click.option("--at", type=int, required=True, metavar="STEP", help="Keep steps 1 to STEP.")
 @click.option("--guidance", "text", metavar="TEXT", help="Your guidance for that step.")
 @click.option("--no-guidance", is_flag=True, help="Give that step no guidance.")

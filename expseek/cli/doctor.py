@@ -12,7 +12,7 @@ _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
 @click.command()
 @with_settings()
 def doctor(settings: Settings, as_json: bool) -> int:
-    """Check the models, the logprobs, the tools and the store, and say how to fix what fails."""
+    """Check the models, logprobs, tools and store, and say how to fix what fails."""
     from expseek.cli.checks import run_checks
 
     checks = []

@@ -1,11 +1,10 @@
 """expseek eval"""
 
 from pathlib import Path
-from typing import Any
 
 import click
 
-from expseek.cli.options import limit_option, with_settings
+from expseek.cli.options import limit_option, rollouts_option, with_settings
 from expseek.cli.output import print_json
 from expseek.settings import Settings
 
@@ -20,11 +19,11 @@ from expseek.settings import Settings
     "and skills-only, separated by commas.",
 )
 @limit_option
-@click.option("--rollouts", type=click.IntRange(1, 100), default=1, help="Runs of each task.")
+@rollouts_option(1)
 @click.option(
     "--csv",
     "table",
-    type=click.File("w", "utf-8-sig", lazy=True, atomic=True),
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
     help="Also write every run to this spreadsheet.",
 )
 @with_settings()
@@ -33,7 +32,7 @@ def evaluate(
     arms: str,
     limit: int | None,
     rollouts: int,
-    table: Any,
+    table: Path | None,
     settings: Settings,
     as_json: bool,
 ) -> None:
@@ -41,24 +40,21 @@ def evaluate(
     from expseek.evaluation.tasks import read_tasks
 
     chosen = read_tasks(tasks)[:limit]
+    from expseek.cli.eval_report import print_evaluation
     from expseek.cli.progress import job_progress
-    from expseek.cli.tables import print_evaluation, write_runs
-    from expseek.evaluation.arms import BASELINE, arm_runners, compare
-    from expseek.evaluation.metrics import paired_difference, summarise
+    from expseek.cli.spreadsheet import check_destination, write_runs
+    from expseek.evaluation.arms import arm_figures, arm_runners, compare
     from expseek.evaluation.rollouts import Bench
     from expseek.traces import new_run_id
 
+    if table:
+        check_destination(table, tasks.expanduser())
     folder = settings.home / "evaluations" / new_run_id()
     with job_progress() as progress:
         bench = Bench(settings, progress)
         runners = arm_runners(bench, arms.lower().replace(",", " ").split())
         outcomes = compare(bench, runners, chosen, rollouts, folder)
-    figures = {arm: summarise(runs) for arm, runs in outcomes.items()}
-    for arm, runs in outcomes.items():
-        compared = BASELINE in outcomes and arm != BASELINE
-        figures[arm]["difference"] = (
-            paired_difference(runs, outcomes[BASELINE]) if compared else None
-        )
+    figures = arm_figures(outcomes)
     report = {"arms": figures, "usage": progress.meter.paid, "traces": str(folder)}
     with (folder / "report.json").open("w", encoding="utf-8") as file:
         print_json(report, file)

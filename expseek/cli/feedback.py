@@ -2,17 +2,18 @@
 
 import click
 
-from expseek.cli.options import with_settings
+from expseek.cli.options import run_argument, with_settings
 from expseek.cli.output import print_json
+from expseek.cli.traces import open_traces
 from expseek.errors import InputError
 from expseek.settings import Settings
 
 
 @click.command()
-@click.argument("run")
+@run_argument
 @click.option("--good", is_flag=True, help="The run's answer was right.")
 @click.option("--bad", is_flag=True, help="The run's answer was wrong.")
-@click.option("--answer", help="The right answer.")
+@click.option("--answer", help="The right answer, which also grades the run's other answers.")
 @with_settings("home")
 def feedback(
     run: str, good: bool, bad: bool, answer: str | None, settings: Settings, as_json: bool
@@ -21,9 +22,8 @@ def feedback(
     if good == bad:
         raise InputError("give either --good or --bad")
     from expseek.feedback import give_feedback
-    from expseek.traces import TraceStore
 
-    run_id = TraceStore(settings.home / "traces").resolve(run)
+    run_id = open_traces(settings).resolve(run)
     grade = give_feedback(run_id, good=good, answer=answer, settings=settings)
     if as_json:
         print_json({"run_id": run_id, "grade": grade})

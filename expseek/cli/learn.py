@@ -1,14 +1,17 @@
 """expseek learn"""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from expseek.cli.options import limit_option, with_settings
+from expseek.cli.options import limit_option, rollouts_option, with_settings
 from expseek.errors import InputError
 from expseek.settings import Settings
 
-_ROLLOUTS = 5
+if TYPE_CHECKING:
+    from expseek.evaluation.tasks import Task
+    from expseek.traces import Trace
 
 
 @click.command()
@@ -19,13 +22,7 @@ _ROLLOUTS = 5
     help="The paths are saved runs, ours or the ExpSeek authors'. Default: those under --home.",
 )
 @click.option("--only", type=click.Choice(["banks", "skills"]), help="Learn for one paper alone.")
-@click.option(
-    "--rollouts",
-    type=click.IntRange(1, 100),
-    default=_ROLLOUTS,
-    show_default=True,
-    help="Runs of each task.",
-)
+@rollouts_option(5)
 @limit_option
 @click.option(
     "--validate",
@@ -53,22 +50,15 @@ def learn(
     from expseek.cli.learn_report import confirmed, print_report
     from expseek.cli.progress import job_progress
     from expseek.evaluation.rollouts import Bench
-    from expseek.evaluation.saved_runs import read_runs
     from expseek.evaluation.tasks import read_tasks
-    from expseek.learning.cases import by_question
     from expseek.learning.job import learn_from
     from expseek.learning.learner import PARTS
 
-    tasks, runs = [], []
-    if from_traces:
-        folders = [path for path in paths or [settings.home / "traces"] if path.exists()]
-        groups = by_question(read_runs(folders, settings.model))[:limit]
-        runs = [run for group in groups for run in group]
-        if not any("grade" in run for run in runs):
-            raise InputError("none of these runs is graded: mark some with `expseek feedback`")
-    else:
-        tasks = [task for path in paths for task in read_tasks(path)][:limit]
+    runs = _saved_runs(paths or (settings.home / "traces",), settings, limit) if from_traces else []
+    tasks = [] if from_traces else [task for path in paths for task in _tasks(path)][:limit]
     held_out_tasks = read_tasks(held_out) if held_out else []
+    if held_out and not held_out_tasks[0].answers:
+        raise InputError(f"--validate: {held_out} has no answers to grade against")
     with job_progress() as progress:
         bench = Bench(settings, progress)
         result = learn_from(
@@ -79,3 +69,24 @@ def learn(
         knowledge.accept(result.proposal)
         result.proposal = None
     print_report(result, knowledge.snapshot(), progress, as_json)
+
+
+def _tasks(path: Path) -> list["Task"]:
+    from expseek.evaluation.tasks import read_tasks
+
+    tasks = read_tasks(path)
+    if not tasks[0].answers:
+        click.echo(f"{path} has no 'answer' column, so its runs are graded by agreement.", err=True)
+    return tasks
+
+
+def _saved_runs(paths: tuple[Path, ...], settings: Settings, limit: int | None) -> list["Trace"]:
+    """`limit` counts only the questions that have a graded run."""
+    from expseek.evaluation.saved_runs import read_runs
+    from expseek.learning.cases import by_question
+
+    runs = read_runs([path for path in paths if path.exists()], settings.model)
+    graded = [group for group in by_question(runs) if any("grade" in run for run in group)]
+    if not graded:
+        raise InputError("no saved run is graded: mark some with `expseek feedback`")
+    return [run for group in graded[:limit] for run in group] if limit else runs

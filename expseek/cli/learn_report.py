@@ -1,19 +1,22 @@
 """What `expseek learn` asks, and what it says when it is done."""
 
+import re
+from collections.abc import Iterator
 from typing import Any
 
 import click
 
+from expseek.cli.eval_report import describe_difference, print_failures
 from expseek.cli.output import print_json, printable
 from expseek.cli.progress import JobProgress
-from expseek.cli.tables import describe_difference, print_failures
 from expseek.knowledge import ENTRY_KINDS, Snapshot
 from expseek.learning.calibration import as_document, summary
 from expseek.learning.job import Result
 from expseek.learning.learner import Report
 from expseek.settings import STEP_KINDS, StepKind
+from expseek.text import counted
 
-_RUN_COUNTS = ("right", "wrong", "unscored", "ungraded", "provisional")
+_RUN_COUNTS = ("right", "wrong", "unscored", "ungraded")
 
 
 def confirmed(result: Result) -> bool:
@@ -24,6 +27,7 @@ def confirmed(result: Result) -> bool:
     try:
         return click.confirm("Adopt these changes?", err=True)
     except (click.Abort, OSError):
+        click.echo(err=True)
         return False
 
 
@@ -32,7 +36,7 @@ def print_report(result: Result, stored: Snapshot, progress: JobProgress, as_jso
     if as_json:
         print_json(
             {
-                "runs": {name: report.runs[name] for name in _RUN_COUNTS},
+                "runs": {name: report.runs[name] for name in (*_RUN_COUNTS, "provisional")},
                 "learned": report.learned,
                 "unusable": report.unusable,
                 "failures": report.failures,
@@ -48,13 +52,13 @@ def print_report(result: Result, stored: Snapshot, progress: JobProgress, as_jso
         )
         return
     runs = ", ".join(f"{report.runs[name]} {name}" for name in _RUN_COUNTS if report.runs[name])
-    learned = ", ".join(f"{count} {event}" for event, count in sorted(report.learned.items()))
+    learned = ", ".join(_tally(event, count) for event, count in sorted(report.learned.items()))
     click.echo(f"Runs: {runs}\nLearned: {learned or 'nothing new'}")
     for line in [*_remarks(report), *map(summary, report.calibrations)]:
         click.echo(printable(line))
     for cause, count in report.unusable.items():
         advice = "Run again to retry them, or choose another --guide-model"
-        click.echo(printable(f"{count} calls taught nothing ({cause}). {advice}."))
+        click.echo(printable(f"{counted(count, 'call')} taught nothing ({cause}). {advice}."))
     print_failures(report.failures, "Unscored")
     for id, reason in report.held.items():
         click.echo(printable(f"Held back, since {reason}: see `expseek kb show {id}`"))
@@ -64,42 +68,44 @@ def print_report(result: Result, stored: Snapshot, progress: JobProgress, as_jso
         click.echo(
             f"Not adopted: see `expseek kb show {result.proposal}`, then accept or reject it."
         )
-    banks = (_bank(stored, kind) for kind in STEP_KINDS)
-    others = f"{stored.count('experience')} experiences, {stored.count('skill')} skills"
-    click.echo(f"Revision {stored.revision}: {', '.join(banks)}, {others}")
+    kept = [_bank(stored, kind) for kind in STEP_KINDS]
+    kept += [counted(stored.count(kind), kind) for kind in ENTRY_KINDS if kind not in STEP_KINDS]
+    click.echo(f"Revision {stored.revision}: {', '.join(kept)}")
     click.echo(f"Cost: {progress.cost()}")
+
+
+def _tally(event: str, count: int) -> str:
+    """Events are named in the plural, as in "failed runs compared"."""
+    return counted(count, re.sub(r"(?<!s)s\b", "", event, count=1), event)
 
 
 def _bank(stored: Snapshot, kind: StepKind) -> str:
     topics = stored.topics(kind)
     if stored.triplets(kind, topics[0], 1)[0].origin == "starter":
         return f"the starter {kind} bank"
-    return f"{stored.count(kind)} {kind} triplets in {len(topics)} topics"
+    return f"{counted(stored.count(kind), f'{kind} triplet')} in {counted(len(topics), 'topic')}"
 
 
-def _remarks(report: Report) -> list[str]:
+def _remarks(report: Report) -> Iterator[str]:
     runs = report.runs
-    remarks = {
-        "Every run was right, so there are no mistakes to learn from: try harder tasks.": runs[
-            "right"
-        ]
-        and not runs["wrong"],
-        "Every run was wrong, so there was no success to compare a failure with.": runs["wrong"]
-        and not runs["right"],
-        "Provisional grades come from agreement between runs, not from known answers.": runs[
-            "provisional"
-        ],
-        "No graded run has entropy, so no band was fitted.": not report.calibrations,
-        "Run the same command again to retry the unscored runs.": runs["unscored"],
-    }
-    return [remark for remark, applies in remarks.items() if applies]
+    if runs["right"] and not runs["wrong"]:
+        yield "Every run was right, so there are no mistakes to learn from: try harder tasks."
+    if runs["wrong"] and not runs["right"]:
+        yield "Every run was wrong, so there was no success to compare a failure with."
+    if runs["provisional"]:
+        grades = counted(runs["provisional"], "provisional grade")
+        yield f"{grades} came from agreement between runs, not from known answers."
+    if not report.calibrations:
+        yield "No graded run has entropy, so no band was fitted."
+    if runs["unscored"]:
+        yield "Run the same command again to retry the unscored runs."
 
 
 def _validation(figures: dict[str, Any]) -> str:
     current, proposed = figures["current"], figures["proposed"]
-    line = f"Held-out accuracy on {current['n']} tasks: {current['accuracy']:.1%} now, "
-    line += f"{proposed['accuracy']:.1%} proposed"
+    line = f"Held-out accuracy on {counted(current['n'], 'task')}: "
+    line += f"{current['accuracy']:.1%} now, {proposed['accuracy']:.1%} proposed"
     if figures["difference"]:
         line += f"; {describe_difference(figures['difference'])}"
     unscored = current["unscored"] + proposed["unscored"]
-    return line + (f"; {unscored} runs were unscored" if unscored else "")
+    return line + (f"; {counted(unscored, 'unscored run')}" if unscored else "")

@@ -1,17 +1,19 @@
 """Shows a run on standard error as it happens."""
 
+import shlex
 from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
 
+import click
 from rich.text import Text
 
 from expseek.cli.output import console, printable
+from expseek.cli.traces import open_traces
 from expseek.protocol.transcript import call_text
 from expseek.records import Step
 from expseek.settings import Settings
-from expseek.text import clip, one_line
-from expseek.traces import TraceStore
+from expseek.text import clip, counted, one_line
 
 Line = tuple[str, str, str]
 """A label, its text and its style."""
@@ -20,11 +22,13 @@ Line = tuple[str, str, str]
 class LiveRun(ExitStack):
     def __init__(self, settings: Settings) -> None:
         super().__init__()
-        self._traces = TraceStore(settings.home / "traces")
+        self._traces = open_traces(settings)
         self._console = console(stderr=True)
         self._shown: set[tuple[int, Line]] = set()
         self._has_begun = False
+        self._run_id = ""
         self._spinner = self._console.status("working")
+        self.push(self._offer_to_resume)
         self.callback(self.stop_spinner)
 
     def show(self, state: Mapping[str, Any]) -> None:
@@ -32,13 +36,14 @@ class LiveRun(ExitStack):
             return
         steps, is_first = state["steps"], not self._has_begun
         self._has_begun = True
+        if not self._run_id and (steps or state["briefing"]):
+            self._run_id = state["run_id"]
+            self._print("", f"Run {self._run_id}", "dim")
         if is_first and (briefing := state["briefing"]):
             self._print("briefing", clip(briefing["text"], 800) or "nothing stored applies", "blue")
             for note in briefing["notes"]:
                 self._print("note", note, "red")
         for step in steps if is_first else steps[-1:]:
-            if not self._shown:
-                self._print("", f"Run {state['run_id']}", "dim")
             for line in _lines(step):
                 if (step["index"], line) not in self._shown:
                     self._shown.add((step["index"], line))
@@ -64,17 +69,24 @@ class LiveRun(ExitStack):
         if state["stop_reason"] != "answer":
             self._print("stopped", state["stop_reason"], "yellow")
         usage = state["usage"]
-        cost = "{model_calls} model calls, {input_tokens} tokens in, {output_tokens} out"
-        self._print("cost", cost.format(**usage), "dim")
+        tokens = f"{counted(usage['input_tokens'], 'token')} in, {usage['output_tokens']:,} out"
+        self._print("cost", f"{counted(usage['model_calls'], 'model call')}, {tokens}", "dim")
         trace = f"  trace      {self._traces.path(state['run_id'])}"
         self._console.print(trace, style="dim", soft_wrap=True)
+
+    def _offer_to_resume(self, failure: type[BaseException] | None, *_: object) -> None:
+        if failure and self._shown:
+            home = click.get_current_context().params.get("home")
+            command = ["expseek", "resume", self._run_id, *(["--home", home] if home else [])]
+            click.echo(f"\nTo go on from here: {shlex.join(command)}", err=True)
 
     def _print(self, label: str, text: str, style: str) -> None:
         body = Text(printable(one_line(text)), style)
         if not label:
             self._console.print(body)
             return
-        for number, row in enumerate(body.wrap(self._console, self._console.width - 13)):
+        width = max(self._console.width - 13, 1)
+        for number, row in enumerate(body.wrap(self._console, width)):
             self._console.print(Text(f"  {'' if number else label:<11}", "dim") + row)
 
 

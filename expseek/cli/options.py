@@ -1,12 +1,15 @@
-"""Turns the fields of Settings into command-line options."""
+"""The options that commands share, most of them made from the fields of Settings."""
 
 from collections.abc import Callable
 from functools import wraps
+from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 import click
 
+from expseek.errors import InputError
 from expseek.settings import Settings, flag
+from expseek.settings.environment import variables
 
 Command = Callable[..., int | None]
 
@@ -16,7 +19,27 @@ _METAVARS = {"docs": "PATH", "home": "DIR", "band": "KIND=LO:HI", "allow_host": 
 _FIELDS = [name for name in Settings.model_fields if not name.endswith("api_key")]
 
 
-limit_option = click.option("--limit", type=click.IntRange(1), help="Take only the first N tasks.")
+limit_option = click.option(
+    "--limit", type=click.IntRange(1), metavar="N", help="Take only the first N tasks."
+)
+step_option = click.option(
+    "--step", is_flag=True, help="Stop at each gate, to accept, edit or write the guidance."
+)
+# `ask` prints the path of a run's trace, so that stands for the run too.
+run_argument = click.argument(
+    "run", callback=lambda _context, _argument, run: Path(run).name.removesuffix(".jsonl")
+)
+
+
+def rollouts_option(default: int) -> Callable[[Command], Command]:
+    return click.option(
+        "--rollouts",
+        type=click.IntRange(1, 100),
+        default=default,
+        show_default=True,
+        metavar="N",
+        help="Runs of each task.",
+    )
 
 
 def with_settings(*shown: str) -> Callable[[Command], Command]:
@@ -27,23 +50,24 @@ def with_settings(*shown: str) -> Callable[[Command], Command]:
 
     def decorate(command: Command) -> Command:
         @wraps(command)
-        def run(**values: Any) -> int | None:
+        def run(as_json: bool, **values: Any) -> int | None:
             given = {name: values.pop(name) for name in _FIELDS}
             given = {name: value for name, value in given.items() if value not in (None, ())}
-            return command(settings=Settings(**given), **values)
+            return command(settings=Settings(**given), as_json=as_json or _json_is_set(), **values)
 
-        click.option(
-            "--json",
-            "as_json",
-            is_flag=True,
-            envvar="EXPSEEK_JSON",
-            help="Print one JSON document.",
-        )(run)
+        click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")(run)
         for name in reversed(_FIELDS):
             _option(name, hidden=bool(shown) and name not in shown)(run)
         return run
 
     return decorate
+
+
+def _json_is_set() -> bool:
+    try:
+        return bool(click.BOOL(variables().get("EXPSEEK_JSON")))
+    except click.BadParameter:
+        raise InputError("EXPSEEK_JSON: expected 1 or 0") from None
 
 
 def _option(name: str, *, hidden: bool) -> Callable[[Command], Command]:

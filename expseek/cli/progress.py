@@ -9,6 +9,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeE
 
 from expseek.cli.output import console
 from expseek.models.meter import Meter, metered
+from expseek.text import counted
 
 _SECONDS_BETWEEN_LINES = 10
 
@@ -46,7 +47,8 @@ class JobProgress:
         paid = self.meter.paid
         replayed = self.meter.usage["model_calls"] - paid["model_calls"]
         tokens = paid["input_tokens"] + paid["output_tokens"]
-        return f"{paid['model_calls']:,} calls, {tokens:,} tokens, {replayed:,} calls replayed"
+        spent = f"{counted(paid['model_calls'], 'call')}, {counted(tokens, 'token')}"
+        return f"{spent}, {counted(replayed, 'call')} replayed"
 
 
 @contextmanager

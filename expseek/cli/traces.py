@@ -8,7 +8,7 @@ from expseek.cli.options import with_settings
 from expseek.cli.output import print_json, printable
 from expseek.errors import InputError
 from expseek.settings import Settings
-from expseek.text import clip, one_line
+from expseek.text import clip, counted, one_line
 
 if TYPE_CHECKING:
     from expseek.traces import RunSummary, TraceStore
@@ -54,7 +54,7 @@ def delete(runs: tuple[str, ...], everything: bool, settings: Settings, as_json:
     if as_json:
         print_json({"deleted": run_ids})
     else:
-        click.echo(f"Runs deleted: {len(run_ids)}.")
+        click.echo(f"Deleted {counted(len(run_ids), 'run')}.")
 
 
 def open_traces(settings: Settings) -> "TraceStore":

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from expseek.errors import InputError
-from expseek.evaluation.metrics import Outcome, outcome_of
+from expseek.evaluation.metrics import Outcome, outcome_of, paired_difference, summarise
 from expseek.evaluation.rollouts import Bench, Runner
 from expseek.evaluation.tasks import Task
 from expseek.traces import TraceStore
@@ -57,3 +57,13 @@ def compare(
     outcomes = bench.each("runs", run, jobs)
     bench.check_model()
     return {arm: outcomes[place :: len(runners)] for place, arm in enumerate(runners)}
+
+
+def arm_figures(outcomes: Mapping[str, list[Outcome]]) -> dict[str, dict[str, Any]]:
+    def difference(arm: str) -> dict[str, Any] | None:
+        is_compared = BASELINE in outcomes and arm != BASELINE
+        return paired_difference(outcomes[arm], outcomes[BASELINE]) if is_compared else None
+
+    return {
+        arm: {**summarise(runs), "difference": difference(arm)} for arm, runs in outcomes.items()
+    }

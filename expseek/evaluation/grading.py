@@ -6,6 +6,7 @@ from langchain_core.messages import HumanMessage
 
 from expseek.errors import ServiceError
 from expseek.evaluation.matching import is_accurate
+from expseek.guidance.conclusion import DONT_KNOW
 from expseek.guidance.replies import VERDICT_GRAMMAR, read_verdict
 from expseek.models.model import Model
 from expseek.models.request import Request
@@ -38,6 +39,8 @@ def grade(trace: Trace, gold: Sequence[str], judge: Model | None) -> Grade:
     if not gold:
         return unscored(gold, "the task has no answer")
     answer = trace.get("answer", "")
+    if trace.get("withheld") and answer == DONT_KNOW:
+        return Grade(correct=False, by="match", gold=list(gold), reason="the answer was withheld")
     matched = is_accurate(answer, gold)
     if matched or not answer or judge is None:
         return Grade(correct=matched, by="match", gold=list(gold), reason="")

@@ -68,14 +68,15 @@ def summarise(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     """Counts and costs are means for a run."""
     by_task = _by_task((each.task, float(bool(each.correct))) for each in outcomes)
     scored = [each for each in outcomes if each.correct is not None]
+    given = [each for each in scored if not each.withheld]
     stated = [(each.confidence, each.chose_right) for each in scored if each.confidence is not None]
     return {
         "n": len(by_task),
         "runs": len(outcomes),
         "unscored": len(outcomes) - len(scored),
         "accuracy": fmean(bool(each.correct) for each in outcomes),
-        "exact_match": sum(exact_match(o.answer, o.task.answers) for o in scored) / len(outcomes),
-        "f1": sum(f1(o.answer, o.task.answers) for o in scored) / len(outcomes),
+        "exact_match": sum(exact_match(o.answer, o.task.answers) for o in given) / len(outcomes),
+        "f1": sum(f1(o.answer, o.task.answers) for o in given) / len(outcomes),
         "k": len(outcomes) // len(by_task),
         "pass_at_k": fmean(map(any, by_task)),
         "steps": fmean(each.steps for each in outcomes),

@@ -1,13 +1,15 @@
 import json
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from expseek import Settings
 from expseek.errors import InputError, StoreError
 from expseek.traces import read_trace
-from tests.support.runs import QUESTION, RIGHT, SEARCH
+from tests.support.runs import QUESTION, REPOSITORY, RIGHT, SEARCH
 from tests.support.scripted import UNSURE, answer, refusal
 
 
@@ -63,6 +65,8 @@ def test_a_torn_trace_opens_and_a_newer_one_is_refused(scripted, cli, home):
     [
         (["ask", "  "], "empty"),
         (["ask"], "QUESTION"),
+        (["ask", "when", "lit"], "in quotes"),
+        (["ask", "q", "--model", "local:"], "after local:"),
         (["ask", "q", "--docs", ""], "--docs"),
         (["ask", "q", "--guide-model", "local:absent.gguf"], "--guide-model"),
         (["ask", "q", "--docs", "absent"], "absent does not exist"),
@@ -99,6 +103,47 @@ def test_an_argument_wins_over_the_environment_which_wins_over_dotenv(monkeypatc
     assert Settings(base_url="http://argument").base_url == "http://argument"
     with pytest.raises(InputError, match="max_step"):
         Settings(max_step=3)
+
+
+@pytest.mark.parametrize(
+    ("line", "named"),
+    [
+        (b"EXPSEEK_DOC=.", "did you mean EXPSEEK_DOCS?"),
+        (b"expseek_modle=x", "did you mean EXPSEEK_MODEL?"),
+        (b"EXPSEEK_DOCS: .", "write EXPSEEK_DOCS=VALUE"),
+        (b"set EXPSEEK_DOCS=.", "write EXPSEEK_DOCS=VALUE"),
+        (b'OPENAI_API_KEY="secret', "write OPENAI_API_KEY=VALUE"),
+        (b"OPENAI_BASE_URL=localhost", "OPENAI_BASE_URL"),
+        (b"EXPSEEK_JSON=maybe", "EXPSEEK_JSON"),
+        (b"EXPSEEK_HOME=caf\xe9", "not UTF-8"),
+    ],
+)
+def test_a_slip_in_dotenv_is_named(cli, line, named):
+    Path(".env").write_bytes(b"OTHER=1\n" + line + b"\n")
+    outcome = cli("traces", "list")
+    assert (outcome.code, named in outcome.err, "secret" in outcome.err) == (2, True, False)
+
+
+def test_dotenv_may_hold_comments_and_the_settings_of_other_programs(cli):
+    lines = "# EXPSEEK_DOC: x\nEXPSEEK_PORT=1\nnot ours\nEXPSEEK_TRIGGER=Always\nEXPSEEK_JSON=1"
+    Path(".env").write_text(lines)
+    assert Settings().trigger == "always"
+    assert cli("traces", "list").json == []
+
+
+def test_output_survives_an_encoding_that_lacks_its_letters(scripted, cli):
+    scripted([SEARCH, RIGHT])
+    cli("ask", "灯塔?")
+    command = [sys.executable, "-m", "expseek", "traces", "list"]
+    narrow = os.environ | {"PYTHONIOENCODING": "cp1252", "PYTHONPATH": str(REPOSITORY)}
+    assert rb"\u706f\u5854? -> 1874" in subprocess.check_output(command, env=narrow)
+
+
+def test_a_run_that_fails_says_how_to_go_on(scripted, cli):
+    scripted([SEARCH, refusal(401, "no"), RIGHT])
+    *_, offer, error = cli("ask", QUESTION, "--home", "elsewhere").err.splitlines()
+    assert "OPENAI_API_KEY" in error
+    assert cli(*offer.partition("expseek ")[2].split()).out == "1874\n"
 
 
 def test_imported_banks_replace_the_starters_and_are_found_in_chinese(cli, tmp_path):

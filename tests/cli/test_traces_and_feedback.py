@@ -6,8 +6,10 @@ from PIL import Image
 
 import expseek
 from expseek.images import ImageStore
-from expseek.traces import TraceStore
+from expseek.traces import TraceStore, answer_grades
 from tests.support.runs import QUESTION, RIGHT, SEARCH, by_turn
+from tests.support.school import Teacher
+from tests.support.scripted import answer
 
 
 @pytest.fixture
@@ -156,3 +158,42 @@ def test_a_newer_trace_is_listed_as_such_and_left_alone(ask, cli, store):
     assert "newer expseek" in cli("traces", "list").out
     refused = cli("feedback", path.stem, "--good")
     assert (refused.code, "upgrade" in refused.err, path.read_bytes()) == (1, True, newer)
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "verdict", "first_is_right"),
+    [
+        ("1911", "1874", ["--good"], False),
+        ("In 1874.", "1874", ["--good"], True),
+        ("1874", "It was lit in 1874", ["--good"], None),
+        ("1874", "It was lit in 1874", ["--good", "--answer", "1874"], True),
+        ("1874", "1911", ["--bad"], None),
+        ("1911.", "1911", ["--bad"], False),
+        ("1874", "1911", ["--bad", "--answer", "1874"], True),
+        ("1874, 1911", "1911, 1874", ["--bad", "--answer", "1874, 1911"], None),
+        ("1958", "1911", ["--bad", "--answer", "1874"], False),
+        ("1874", "1911", ["--bad", "--answer", "It was lit in 1874"], None),
+        ("1874 or 1958", "1874 or 1911", ["--bad", "--answer", "1874"], None),
+    ],
+)
+def test_feedback_grades_a_replaced_answer_when_it_can_tell(
+    scripted, cli, store, first, last, verdict, first_is_right
+):
+    scripted(by_turn(SEARCH, answer(first), answer(last)))
+    guided = ("--trigger", "always", "--guide-steps", "answer", "--method", "paper")
+    run = cli("ask", QUESTION, *guided, "--json").json["run_id"]
+    cli("feedback", run, "--bad", "--answer", first)
+    assert cli("feedback", store.path(run), *verdict).code == 0
+    grades = answer_grades(store.get(run))
+    assert (grades.get(1), grades[2]) == (first_is_right, "--good" in verdict)
+
+
+def test_a_limit_on_saved_runs_counts_only_graded_questions(scripted, cli, store):
+    scripted(by_turn(SEARCH, RIGHT), Teacher())
+    for question in ("Who?", "When?", "Why?"):
+        cli("ask", question)
+    for run in store.run_ids()[1:]:
+        cli("feedback", run, "--bad", "--answer", "1875")
+    printed = cli("learn", "--from-traces", "--limit", 1, "--only", "banks").out
+    assert "Runs: 1 wrong\nLearned: 1 answer triplet, 1 failed run taught" in printed
+    assert "1 answer triplet in 1 topic, 0 experiences" in printed

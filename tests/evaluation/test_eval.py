@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 
 from expseek.evaluation.arms import ARMS
+from expseek.evaluation.grading import grade
 from expseek.evaluation.metrics import paired_interval
+from expseek.records import blank_run
 from expseek.traces import read_trace
 from tests.support.loopback import Response
 from tests.support.school import FACTS, pupil, write_tasks
@@ -124,6 +126,21 @@ def test_exported_text_stays_text(scripted, cli):
         (row,) = csv.DictReader(file)
     assert (row["question"], row["gold"]) == ("'@who, 中文?", "'+1")
     assert row["answer"] == '\'=HYPERLINK("x")'
+
+
+@pytest.mark.parametrize("destination", ["absent/runs.csv", ".", "./tasks.jsonl"])
+def test_a_bad_csv_path_is_refused_before_any_call(scripted, cli, destination):
+    script = scripted(pupil())
+    tasks = Path(write_tasks()).read_text()
+    outcome = cli("eval", "tasks.jsonl", "--csv", destination)
+    assert (outcome.code, "--csv" in outcome.err, script.bodies["agent"]) == (2, True, [])
+    assert Path("tasks.jsonl").read_text() == tasks
+
+
+def test_a_withheld_answer_is_wrong_whatever_the_gold():
+    run = blank_run("Which river?", model="agent")
+    trace = {"run": run, "steps": [], "stop_reason": "low_confidence", "withheld": "Volga"}
+    assert grade({**trace, "answer": "I don't know."}, ["Don"], None)["correct"] is False
 
 
 def test_an_unknown_arm_and_tasks_without_answers_are_refused(scripted, cli):

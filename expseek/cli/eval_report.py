@@ -1,26 +1,25 @@
-"""An evaluation as a terminal table and as a spreadsheet."""
+"""What `expseek eval` says when it is done."""
 
-import csv
 from collections.abc import Mapping
-from typing import Any, TextIO
+from typing import Any
 
 import click
 from rich import box
 from rich.table import Table
 
 from expseek.cli.output import console, printable
-from expseek.evaluation.metrics import Outcome
-from expseek.text import clip, one_line
+from expseek.text import clip, counted, one_line
 
 _FAILURES_SHOWN = 20
-_FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
 def print_evaluation(arms: Mapping[str, dict[str, Any]]) -> None:
     k = next(iter(arms.values()))["k"]
     quality = {"n": "n", "unscored": "unscored", "accuracy": "accuracy", "exact_match": "exact"}
-    _table(arms, {**quality, "f1": "F1", "pass_at_k": f"pass@{k}"}, "{:.1%}")
+    passing = {"pass_at_k": f"pass@{k}"} if k > 1 else {}
+    _table(arms, {**quality, "f1": "F1", **passing}, "{:.1%}")
     cost = {"steps": "steps", "interventions": "guided", "model_calls": "calls"}
+    click.echo("Means for a run:")
     _table(arms, {**cost, "tokens": "tokens", "seconds": "seconds"}, "{:,.1f}")
     for arm, figures in arms.items():
         if figures["difference"]:
@@ -31,8 +30,10 @@ def print_evaluation(arms: Mapping[str, dict[str, Any]]) -> None:
             click.echo(f"{arm}: {figures['withheld']:.0%} were withheld, and count as wrong")
         for kind, shift in figures["entropy_around_guidance"].items():
             if shift:
-                moved = "{before:.3f} before guidance, {after:.3f} after ({n} steps)"
-                click.echo(f"{arm}, entropy of {kind} steps: {moved.format(**shift)}")
+                moved = "{before:.3f} before guidance, {after:.3f} after".format(**shift)
+                click.echo(
+                    f"{arm}, entropy of {counted(shift['n'], f'guided {kind} step')}: {moved}"
+                )
         print_failures(figures["failures"], f"{arm}, unscored")
 
 
@@ -46,9 +47,10 @@ def describe_difference(difference: dict[str, Any]) -> str:
 
 def _describe_confidence(figures: dict[str, Any]) -> str:
     auroc = "unknown" if figures["auroc"] is None else f"{figures['auroc']:.2f}"
-    points = ", ".join("{accuracy:.0%} at {coverage:.0%}".format(**p) for p in figures["coverage"])
+    point = "{accuracy:.0%} of the surest {coverage:.0%}"
+    points = ", ".join(point.format(**each) for each in figures["coverage"])
     error = f"calibration error {figures['calibration_error']:.2f}"
-    return f"AUROC {auroc}, {error}; accuracy at coverage: {points}"
+    return f"AUROC {auroc}, {error}; right: {points}"
 
 
 def print_failures(failures: list[dict[str, str]], label: str) -> None:
@@ -67,17 +69,3 @@ def _table(arms: Mapping[str, dict[str, Any]], columns: dict[str, str], form: st
         values = (figures[key] for key in columns)
         table.add_row(arm, *(str(v) if isinstance(v, int) else form.format(v) for v in values))
     console().print(table)
-
-
-def write_runs(outcomes: Mapping[str, list[Outcome]], file: TextIO) -> None:
-    writer = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL)
-    writer.writerow(["arm", "task", "question", "gold", "answer", "correct", "reason", "run_id"])
-    for arm, runs in outcomes.items():
-        for run in runs:
-            task, correct = run.task, "" if run.correct is None else str(run.correct)
-            cells = [arm, task.id, task.question, " | ".join(task.answers), run.answer, correct]
-            writer.writerow(map(_as_text, [*cells, run.reason, run.run_id]))
-
-
-def _as_text(cell: str) -> str:
-    return f"'{cell}" if cell.lstrip().startswith(_FORMULA_STARTS) else cell
