@@ -13,7 +13,7 @@ from expseek.operations.observing import has_report, observed
 from expseek.operations.recording import record_call
 from expseek.operations.threads import wait_for
 from expseek.parallel import parallel_map
-from expseek.records import run_images
+from expseek.records import Step, run_images
 from expseek.state import State, Update
 from expseek.text import storable
 from expseek.tools.scope import RunScope, in_run
@@ -23,7 +23,8 @@ def observe(state: State, agent: Agent) -> Update:
     run, (*earlier, step) = state["run"], state["steps"]
     messages = []
     if step["tool_calls"]:
-        with in_run(scope := RunScope(state["run_id"], run_images(run, earlier))):
+        scope = RunScope(state["run_id"], run_images(run, earlier), has_run_code=_ran_code(earlier))
+        with in_run(scope):
             if len(step["tool_calls"]) > 1 and agent.tools.are_built_in:
                 messages = _run_separately(state, agent, scope)
             else:
@@ -35,12 +36,18 @@ def observe(state: State, agent: Agent) -> Update:
     return {**update, "finished_calls": []} if state.get("finished_calls") else update
 
 
+def _ran_code(steps: list[Step]) -> bool:
+    calls = (call for step in steps for call in step["tool_calls"])
+    return any(call["name"] == "run_python" and call["arguments"].get("code") for call in calls)
+
+
 def _run_separately(state: State, agent: Agent, scope: RunScope) -> list[ToolMessage]:
     """Side by side, saving each result as it comes, so that a resumed run repeats none."""
     calls = cast(AIMessage, state["messages"][-1]).tool_calls
     saved = state.get("finished_calls", [])
     finished = {_place(fields["tool_call_id"]): ToolMessage(**fields) for fields in saved}
     for message in filter(has_report, finished.values()):
+        scope.has_run_code |= message.name == "run_python"
         for image in message.artifact.get("images", ()):
             scope.name(image)
     saving = threading.Lock()

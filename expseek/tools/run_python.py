@@ -59,8 +59,9 @@ def _execute(
     """Also whether variables that the model may count on are gone."""
     images = {name: store.original(image) for name, image in scope.named_images().items()}
     with shared_pool().seat(scope.key, settings.workers) as seat:
-        is_new = seat.interpreter is None
+        lost_seat = scope.has_run_code and not seat.is_used  # Reaped, resumed or forked.
         seat.interpreter = seat.interpreter or Interpreter(settings.python_memory_mb)
+        scope.has_run_code = seat.is_used = True
         try:
             outcome = seat.interpreter.run(
                 code, images, settings.python_seconds, settings.observation_limit
@@ -70,9 +71,7 @@ def _execute(
             raise
         if outcome.stopped:
             seat.vacate()
-        was_reaped, seat.was_reaped = seat.was_reaped, False
-    may_be_resumed = is_new and "NameError" in outcome.error
-    return outcome, bool(outcome.stopped) or was_reaped or may_be_resumed
+    return outcome, bool(outcome.stopped) or lost_seat
 
 
 def _keep_images(

@@ -17,8 +17,8 @@ _current: ContextVar["RunScope | None"] = ContextVar("run_scope", default=None)
 class RunScope:
     """`images` is a copy of the given references, to which tools append each new one they show."""
 
-    def __init__(self, key: str, images: list[str]) -> None:
-        self.key, self.images = key, list(images)
+    def __init__(self, key: str, images: list[str], *, has_run_code: bool = False) -> None:
+        self.key, self.images, self.has_run_code = key, list(images), has_run_code
         self._naming = threading.Lock()
 
     def named_images(self) -> dict[str, str]:

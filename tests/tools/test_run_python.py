@@ -4,6 +4,8 @@ import pytest
 from PIL import Image
 
 from expseek.tools import sandbox_available
+from tests.support.runs import by_turn
+from tests.support.scripted import answer, call
 from tests.tools.pictures import decoded, drawing, encoded
 
 pytestmark = pytest.mark.skipif(not sandbox_available(), reason="no sandbox can start here")
@@ -39,7 +41,31 @@ def test_variables_and_files_belong_to_one_run(start_run):
         list(pool.map(lambda n: runs[n].python(f"x = {n}; open('{n}', 'w').close()"), range(3)))
     seen = [run.python("import os; x, os.listdir()").content for run in runs]
     assert seen == ["(0, ['0'])", "(1, ['1'])", "(2, ['2'])"]
-    assert "NameError" in start_run().python("x").content
+    assert start_run().python("x").content.endswith("NameError: name 'x' is not defined")
+
+
+@pytest.mark.parametrize(
+    ("command", "lines", "told"),
+    [
+        (["fork", "--at", 1], None, [False, False, False]),
+        (["fork", "--at", 2], None, [False, True, False]),
+        (["resume"], 3, [False, False, False]),
+        (["resume"], 5, [False, True, False]),
+    ],
+)
+def test_a_continued_run_is_told_once_if_it_lost_variables(
+    scripted, cli, home, command, lines, told
+):
+    def tellings(result):
+        return ["variables and files are gone" in s["observation"] for s in result["steps"][1:4]]
+
+    codes = [call("run_python", code=code) for code in ("x = 6", "'x' in dir()", "1 + 1")]
+    scripted(by_turn(call("run_python", code=""), *codes, answer("6")))
+    first = cli("ask", "What is x?", "--trigger", "never", "--json").json
+    assert tellings(first) == [False, False, False]
+    path = home / "traces" / f"{first['run_id']}.jsonl"
+    path.write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[:lines]))
+    assert tellings(cli(*command, first["run_id"], "--json").json) == told
 
 
 def test_a_call_outside_a_run_keeps_nothing(start_run):

@@ -7,20 +7,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 
-from cachetools import LRUCache
-
 from expseek.tools.sandbox.interpreter import Interpreter
 
 IDLE_SECONDS = 1800.0
 SPARE_INTERPRETERS = 16
-_REMEMBERED_RUNS = 10_000
 
 
 @dataclass
 class Seat:
-    """A run's place in the pool. `was_reaped` holds until the run has been told."""
+    """A run's place in the pool. A run that lost its seat gets an unused one."""
 
-    was_reaped: bool
+    is_used: bool = False
     interpreter: Interpreter | None = None
     callers: int = 0
     turn: threading.Lock = field(default_factory=threading.Lock)
@@ -35,14 +32,13 @@ class Seat:
 class Pool:
     def __init__(self) -> None:
         self._seats: dict[str, Seat] = {}  # The least recently used comes first.
-        self._reaped: LRUCache[str, bool] = LRUCache(_REMEMBERED_RUNS)
         self._changing = threading.RLock()
 
     @contextmanager
     def seat(self, key: str, workers: int) -> Iterator[Seat]:
         """The calls of one run take turns."""
         with self._changing:
-            seat = self._remove(key) or Seat(was_reaped=self._reaped.pop(key, False))
+            seat = self._remove(key) or Seat()
             self._seats[key] = seat
             seat.callers += 1
             for other in list(self._seats):
@@ -59,7 +55,6 @@ class Pool:
 
     def end(self, key: str) -> None:
         with self._changing:
-            self._reaped.pop(key, False)
             seat = self._remove(key)
             if seat and not seat.callers:
                 seat.vacate()
@@ -84,7 +79,6 @@ class Pool:
         with self._changing:
             if (seat := self._seats.get(key)) and not seat.callers:
                 self.end(key)
-                self._reaped[key] = True
 
 
 @cache
