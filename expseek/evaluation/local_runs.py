@@ -1,5 +1,7 @@
 """Runs the graph in this process."""
 
+import threading
+from concurrent.futures import CancelledError
 from typing import Any, NamedTuple
 
 from expseek.errors import StoreError
@@ -17,8 +19,8 @@ class Attempt(NamedTuple):
 
 
 class LocalRuns:
-    def __init__(self, agent: Agent) -> None:
-        self._agent = agent
+    def __init__(self, agent: Agent, stopped: threading.Event) -> None:
+        self._agent, self._stopped = agent, stopped
         self._graph = wire(agent)
 
     def attempt(self, task: Task, seed: int) -> Attempt:
@@ -28,8 +30,9 @@ class LocalRuns:
             images = [self._agent.images.add_file(path) for path in task.images]
             asked = {"messages": [question_message(task.question, images)]}
             for state in self._graph.stream(asked, context={"seed": seed}, stream_mode="values"):  # noqa: B007
-                pass
-        except StoreError:
+                if self._stopped.is_set():
+                    raise CancelledError
+        except (StoreError, CancelledError):
             raise
         except Exception as error:  # noqa: BLE001  One task must not end the others.
             failure = error

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any, cast
 
 from expseek.errors import InputError
-from expseek.evaluation.fleet import Fleet, RunError
+from expseek.evaluation.fleet import Fleet, State
 from expseek.evaluation.grading import failure_of
 from expseek.evaluation.local_runs import Attempt
+from expseek.evaluation.server import RunError
 from expseek.evaluation.tasks import Task
 from expseek.graph.expectations import expectations_of
 from expseek.images import read_image_file
@@ -41,19 +42,24 @@ class RemoteRuns:
             return Attempt(None, error)
         context, paid = {**self._context, "seed": seed}, False
 
+        def fault_of(state: State) -> str | None:
+            meter.count(state["usage"])
+            return failure_of(cast(Trace, state))
+
         def run() -> Trace:
             nonlocal paid
             paid = True
-            return _trace(self._fleet.run(_input(task), context), images)
+            return _trace(self._fleet.run(_input(task), context, fault_of), images)
 
-        tools = self._agent.settings.model_dump(include={"docs", "web"})
-        key = ["served run", context, tools, task.question, images]
+        key = ["served run", context, task.question, images]
         try:
             trace: Trace = self._remember(key, run, lambda trace: not failure_of(trace))
         except RunError as error:
             return Attempt(None, error.failure)
-        meter.count(trace["usage"], replayed_seconds=None if paid else trace["seconds"])
-        return Attempt(trace if paid else {**trace, "run_id": new_run_id()})
+        if paid:
+            return Attempt(trace)
+        meter.count(trace["usage"], replayed_seconds=trace["seconds"])
+        return Attempt({**trace, "run_id": new_run_id()})
 
 
 def _input(task: Task) -> dict[str, Any]:

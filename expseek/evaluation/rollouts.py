@@ -49,6 +49,7 @@ class Bench:
         self._progress = progress
         self._scratch = TemporaryDirectory(prefix="expseek-")
         self._lock = threading.Lock()
+        self._stopped = threading.Event()
         self._has_warned = False
         self._model_has_answered = False
         self._unanswered: dict[str, ServiceError] = {}
@@ -69,7 +70,13 @@ class Bench:
             self._progress.expect(stage, len(items))
         copies = len(self.settings.server) or 1
         workers = copies if self.agent.models.agent.is_embedded else self.settings.workers
-        return parallel_map(tracked, items, workers)
+        try:
+            return parallel_map(tracked, items, workers)
+        except BaseException:  # After Ctrl-C or an error, the runs in flight must spend no more.
+            self._stopped.set()
+            if self.fleet:
+                self.fleet.stop()
+            raise
 
     def runner(self, agent: Agent, **changes: Any) -> "Runner":
         """With these settings changed, and the knowledge as it is now."""
@@ -83,7 +90,7 @@ class Bench:
             self._warn_of_draft()
         elif self.fleet:
             return Runner(self, agent, RemoteRuns(self.fleet, agent, self.remember))
-        return Runner(self, agent, LocalRuns(agent))
+        return Runner(self, agent, LocalRuns(agent, self._stopped))
 
     def _warn_of_draft(self) -> None:
         if not self._has_warned:

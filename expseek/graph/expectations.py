@@ -1,11 +1,25 @@
 """What a job assumes of the server that runs its rollouts, checked before a run spends anything."""
 
+import hashlib
+import threading
+from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
 
-from pydantic import BaseModel
+from pydantic import BaseModel, JsonValue
 
 from expseek.errors import InputError
 from expseek.nodes.agent import Agent
+from expseek.settings import Settings, flag
+from expseek.tools.documents.files import scan
+
+# They change what a run does, and a client may not set them.
+_SERVER_SETTINGS = {
+    "embedding_model", "top_logprobs", "max_tokens", "context_tokens", "observation_chars",
+    "summarize_pages", "python_seconds", "python_memory_mb", "max_run_tokens", "max_run_seconds",
+}  # fmt: skip
+_reading = threading.Lock()
 
 
 class MismatchError(InputError):
@@ -13,22 +27,31 @@ class MismatchError(InputError):
 
 
 class Expectations(BaseModel):
+    """What is None, or not among the `settings`, is left to the server."""
+
     model: str
     guide_model: str
+    judge_model: str | None = None
     revision: int
     token: str
-    web: bool = True
-    """Whether the run may use the web."""
+    web: bool | None = None
+    documents: str | None = None
+    """A digest of their names and bytes."""
+    settings: dict[str, JsonValue] = {}
 
 
 def expectations_of(agent: Agent) -> Expectations:
-    knowledge = agent.knowledge.snapshot(agent.revision)
+    knowledge, settings = agent.knowledge.snapshot(agent.revision), agent.settings
+    given = _SERVER_SETTINGS & settings.model_fields_set
     return Expectations(
         model=agent.models.agent.name,
         guide_model=agent.models.guide.name,
+        judge_model=agent.models.judge.name if settings.trigger == "judge" else None,
         revision=knowledge.revision,
         token=knowledge.token,
-        web=agent.settings.uses_web,
+        web=settings.uses_web if settings.docs else settings.web,
+        documents=_documents(settings),
+        settings=settings.model_dump(mode="json", include=given),
     )
 
 
@@ -36,14 +59,42 @@ def as_expected(agent: Agent, expected: Expectations) -> Agent:
     """The agent, held to the expected revision of the knowledge."""
     agent = replace(agent, revision=expected.revision)
     try:
+        agent.knowledge.snapshot()  # Catches up with a Chroma server that was begun again.
         found = expectations_of(agent)
     except InputError as error:
         raise MismatchError(f"it cannot read the job's knowledge ({error})") from error
-    for role in ("model", "guide_model"):
-        if (ours := getattr(found, role)) != (theirs := getattr(expected, role)):
+    for role in ("model", "guide_model", "judge_model"):
+        if (theirs := getattr(expected, role)) not in (None, ours := getattr(found, role)):
             raise MismatchError(f"its {role.replace('_', ' ')} is {ours}, not {theirs}")
-    if found.web and not expected.web:
+    for name in sorted(_SERVER_SETTINGS & expected.settings.keys()):
+        if (ours := getattr(agent.settings, name)) != (theirs := expected.settings[name]):
+            shown = "not set" if ours is None else ours
+            raise MismatchError(f"its {flag(name)} is {shown}, and the job's is {theirs}")
+    if expected.web is False and agent.settings.uses_web:
         raise MismatchError("it uses the web, which the job has off")
+    if expected.web and not agent.settings.uses_web:
+        raise MismatchError("it has the web off, which the job uses")
+    if expected.documents not in (None, found.documents):
+        raise MismatchError("its --docs does not hold the same files as the job's")
     if found.token != expected.token:
         raise MismatchError(f"its revision {found.revision} is of another knowledge base")
     return agent
+
+
+def _documents(settings: Settings) -> str | None:
+    if settings.docs is None:
+        return None
+    folder = settings.docs.parent if settings.docs.is_file() else settings.docs
+    signatures = frozenset(scan(settings.docs, settings.home).signatures.items())
+    with _reading:
+        return _digest(folder, signatures)
+
+
+@lru_cache(maxsize=1)
+def _digest(folder: Path, signatures: frozenset[tuple[str, str]]) -> str:
+    """Files are read again only after a change."""
+    digest = hashlib.sha256()
+    for name, _ in sorted(signatures):
+        with suppress(OSError), (folder / name).open("rb") as file:  # The tools skip it too.
+            digest.update(name.encode() + hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:16]

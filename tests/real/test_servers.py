@@ -1,21 +1,25 @@
 """learn and eval on two `langgraph dev` workers that read a real Chroma server."""
 
 import itertools
+import shutil
+import signal
 import subprocess
 import sys
 import threading
+import time
 from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 from PIL import Image
 
 from expseek.images import ImageStore
 from expseek.traces import TraceStore
-from tests.support.loopback import Response
+from tests.support.runs import REPOSITORY
 from tests.support.school import Teacher, numbered_facts, own, pupil, write_tasks
-from tests.support.scripted import answer
+from tests.support.scripted import answer, call
 from tests.support.served import chroma_run, langgraph_dev
 
 UNGUIDED = ("--arms", "none", "--json")
@@ -35,9 +39,15 @@ def script(scripted, serve, monkeypatch):
 
 
 @pytest.fixture
-def workers(script, tmp_path, monkeypatch):
+def chroma(tmp_path, monkeypatch):
+    with chroma_run(tmp_path / "db") as url:
+        monkeypatch.setenv("EXPSEEK_CHROMA_URL", url)
+        yield url
+
+
+@pytest.fixture
+def workers(script, chroma, tmp_path, monkeypatch):
     with ExitStack() as stack:
-        monkeypatch.setenv("EXPSEEK_CHROMA_URL", stack.enter_context(chroma_run(tmp_path / "db")))
         urls = [
             stack.enter_context(
                 langgraph_dev(folder, "--n-jobs-per-worker", "8", EXPSEEK_HOME=str(folder))
@@ -53,7 +63,9 @@ def runs_in(folder):
     return [store.get(run_id) for run_id in store.run_ids()]
 
 
-def test_two_workers_share_a_job_and_one_may_die(script, workers, cli, tmp_path, home, monkeypatch):
+def test_two_workers_share_a_job_and_one_may_die(
+    script, chroma, workers, cli, tmp_path, home, monkeypatch
+):
     """One test, because a worker takes seconds to start."""
     assert cli("learn", write_tasks(), "--rollouts", 2).code == 0
     (tip,) = own(cli, "experience")
@@ -67,13 +79,18 @@ def test_two_workers_share_a_job_and_one_may_die(script, workers, cli, tmp_path,
         assert tip["id"] in run["run"]["briefing"]["retrieved"]
         assert run["steps"][0]["guidance"] and run["steps"][0]["signals"]
 
+    shutil.copytree(REPOSITORY / "examples" / "docs", "copy")
+    assert cli("eval", write_tasks(), "--docs", "copy", "--arms", "always").code == 0
+    Path("copy/ferry.md").write_text("The ferry no longer runs.")
     for change, complaint in [
+        (("--docs", "copy"), "its --docs does not hold the same files"),
         (("--model", "other"), "its model is agent, not other"),
         (("--home", "elsewhere"), "its revision 1 is of another knowledge base"),
     ]:
         with monkeypatch.context() as patch:
-            patch.delenv("EXPSEEK_CHROMA_URL")
-            assert cli("kb", "add", "Look twice.", "--home", "elsewhere").code == 0
+            if "--home" in change:
+                patch.delenv("EXPSEEK_CHROMA_URL")
+                assert cli("kb", "add", "Look twice.", *change).code == 0
             paid = len(script.bodies["agent"])
             code, _, error = cli("eval", write_tasks(), *change)
         assert (code, len(script.bodies["agent"])) == (2, paid)
@@ -86,11 +103,42 @@ def test_two_workers_share_a_job_and_one_may_die(script, workers, cli, tmp_path,
     shown = ImageStore(home / "images").data_url(run["run"]["images"][0])
     assert run["grade"]["correct"] and shown in str(script.bodies["agent"][-1])
 
+    _interrupt_a_job(script)
     _kill_the_job_and_then_a_worker(script, workers[0], cli)
 
-    workers[1].process.kill()
-    code, _, error = cli("eval", write_tasks(), "--seed", 5)
-    assert code == 1 and "no server answers" in error
+    chroma.process.kill()
+    chroma.process.wait()
+    with chroma_run(tmp_path / "new", urlsplit(chroma).port):
+        command = ("eval", write_tasks(), "--home", "elsewhere", *UNGUIDED)
+        assert cli("kb", "publish", "--home", "elsewhere").code == 0
+        assert cli(*command).json["arms"]["none"]["unscored"] == 0
+
+        workers[1].process.kill()
+        code, _, error = cli(*command, "--seed", 5)
+        assert code == 1 and "no server answers" in error
+
+
+def test_ctrl_c_ends_the_runs_in_flight(script):
+    _interrupt_a_job(script)
+
+
+def _interrupt_a_job(script):
+    calls = itertools.count(1)
+
+    def agent(_):
+        if (number := next(calls)) == 2:
+            job.send_signal(signal.SIGINT)
+        time.sleep(0.5)
+        return call(query=f"lighthouse {number}")
+
+    script.replies["agent"] = agent
+    command = ("eval", write_tasks(), *UNGUIDED, "--seed", "7", "--workers", "2")
+    with subprocess.Popen([sys.executable, "-m", "expseek", *command]) as job:
+        assert job.wait(120) == 130
+    time.sleep(1.2)
+    so_far = next(calls)
+    time.sleep(0.7)
+    assert next(calls) == so_far + 1 < 20  # Left to end, the two runs would make 60 calls.
 
 
 def _kill_the_job_and_then_a_worker(script, victim, cli):
@@ -120,41 +168,3 @@ def _kill_the_job_and_then_a_worker(script, victim, cli):
     assert [asked.count(question) for question in list(facts)[:3]] == [1, 1, 1]
     assert len(asked) == 12 + 1 + 2  # The run that the job's death cut short, and the victim's two.
     assert report["usage"]["model_calls"] == 9
-
-
-@pytest.mark.parametrize(
-    ("reply", "code", "complaint"),
-    [
-        (Response(status=401), 2, "set EXPSEEK_SERVER_API_KEY"),
-        (Response(status=404), 2, "no graph named expseek"),
-        (Response(status=502), 1, "no server answers"),
-        ("<html>", 1, "no server answers"),
-        ({}, 1, "did not finish the run"),
-        ({"__error__": {"error": "ServiceError"}}, 1, "its log says why"),
-    ],
-)
-def test_a_server_that_cannot_run_the_graph_is_named(
-    script, serve, cli, monkeypatch, reply, code, complaint
-):
-    monkeypatch.setenv("LANGSMITH_API_KEY", "for LangSmith alone")
-    server = serve(lambda _: reply)
-    outcome = cli("eval", write_tasks(), "--server", server.url)
-    assert outcome.code == code
-    assert complaint in outcome.err and server.url in outcome.err
-    assert "x-api-key" not in server.requests[0].headers
-
-
-def test_a_task_that_one_server_fails_is_tried_on_the_other(script, serve, cli):
-    refused = {"__error__": {"error": "InputError", "message": "no readable document"}}
-    servers = [serve(lambda _: refused) for _ in range(2)]
-    options = [part for server in servers for part in ("--server", server.url)]
-    none = cli("eval", write_tasks(), *options, *UNGUIDED).json["arms"]["none"]
-    assert (none["n"], none["unscored"]) == (4, 4)
-    assert [len(server.requests) for server in servers] == [4, 4]
-
-
-def test_runs_on_a_draft_are_made_here(script, serve, cli, caplog):
-    server = serve(lambda _: Response(status=500))
-    outcome = cli("learn", write_tasks(), "--rollouts", 2, "--review", "--server", server.url)
-    assert (outcome.code, server.requests) == (0, [])
-    assert caplog.text.count("servers cannot read a draft") == 1

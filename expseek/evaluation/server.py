@@ -1,0 +1,117 @@
+"""Runs the graph on one LangGraph server, and sorts its failures by what the job should do."""
+
+import socket
+import threading
+from contextlib import suppress
+from typing import Any
+from weakref import WeakSet
+
+import httpx
+
+from expseek.errors import InputError, ServiceError
+from expseek.graph.expectations import MismatchError
+from expseek.knowledge.addresses import login_headers, without_login
+from expseek.settings import Settings
+from expseek.text import clip, one_line
+
+_GRAPH = "expseek"
+_HEARTBEAT_SECONDS = 5  # A server sends one that often for as long as a run waits or works.
+_REFUSALS = {
+    401: "it wants a key: set EXPSEEK_SERVER_API_KEY",
+    403: "it refuses the key: check EXPSEEK_SERVER_API_KEY",
+    404: f"it serves no graph named {_GRAPH}",
+    405: "it is not a LangGraph server",
+    422: f"it serves no graph named {_GRAPH}, or another version of it",
+}
+
+
+class RunError(Exception):
+    """One task has failed, and the others may go on."""
+
+    def __init__(self, failure: InputError | ServiceError) -> None:
+        super().__init__(str(failure))
+        self.failure = failure
+
+
+class UnreachableError(Exception):
+    """The server has failed, through no fault of the task."""
+
+
+class Server:
+    def __init__(self, url: str, settings: Settings) -> None:
+        from langgraph_sdk.client import SyncLangGraphClient
+
+        self.url = without_login(url)
+        self._lock = threading.Lock()
+        self._sockets: WeakSet[socket.socket] = WeakSet()
+        self._is_stopped = False
+        headers = login_headers(url)
+        if settings.server_api_key:
+            headers["x-api-key"] = settings.server_api_key.get_secret_value()
+        # `get_sync_client` would send LANGSMITH_API_KEY, and retry a dead server for a minute.
+        self._client = SyncLangGraphClient(
+            httpx.Client(
+                base_url=self.url,
+                headers=headers,
+                timeout=settings.timeout + _HEARTBEAT_SECONDS,
+                limits=httpx.Limits(max_keepalive_connections=0),
+                event_hooks={"response": [self._on_response]},
+            )
+        )
+
+    def run(self, input: dict[str, Any], context: dict[str, Any]) -> dict[str, Any]:
+        """The final state. An InputError means that the server does not fit the job."""
+        try:
+            state = self._client.runs.wait(
+                None,
+                _GRAPH,
+                input=input,
+                context=context,
+                on_disconnect="cancel",
+                raise_error=False,
+            )
+        except httpx.HTTPStatusError as error:
+            raise self._refusal(error.response.status_code) from None
+        except (httpx.HTTPError, ValueError) as error:
+            raise UnreachableError(f"{self.url}: {str(error) or type(error).__name__}") from None
+        if not isinstance(state, dict):
+            raise UnreachableError(f"{self.url} sent no result")
+        if reported := state.get("__error__"):
+            raise self._failure(reported.get("error"), reported.get("message", ""))
+        if not (state.get("stop_reason") and state.get("run")):
+            raise UnreachableError(f"{self.url} did not finish the run")
+        return state
+
+    def stop(self) -> None:
+        """Hangs up, which cancels the runs. Closing the client would wake no thread that waits."""
+        with self._lock:
+            self._is_stopped = True
+            for connection in self._sockets:
+                with suppress(OSError):
+                    connection.shutdown(socket.SHUT_RDWR)
+
+    def _on_response(self, response: httpx.Response) -> None:
+        # The SDK would try to rejoin there a run that ended with its connection.
+        response.headers.pop("location", None)
+        with self._lock:
+            self._sockets.add(response.extensions["network_stream"].get_extra_info("socket"))
+        if self._is_stopped:
+            self.stop()
+
+    def _refusal(self, status: int) -> Exception:
+        if status in _REFUSALS:
+            return InputError(f"--server {self.url}: {_REFUSALS[status]}")
+        cause = f"{self.url} answered HTTP {status}"
+        return UnreachableError(cause) if status >= 500 else RunError(ServiceError(cause))
+
+    def _failure(self, kind: str, message: str) -> Exception:
+        """A server names the class of any error, but hides the message of most."""
+        message = clip(one_line(message), 500)
+        if kind == MismatchError.__name__:
+            return InputError(
+                f"--server {self.url} does not fit this job: {message}. Give the job and its "
+                "servers the same models, documents, limits and --chroma-url"
+            )
+        if kind == InputError.__name__:
+            return RunError(InputError(f"{self.url}: {message}"))
+        return RunError(ServiceError(f"a run failed on {self.url} ({kind}): its log says why"))

@@ -1,0 +1,121 @@
+"""What a job does with servers that fail. These stand in for LangGraph's on loopback."""
+
+from pathlib import Path
+
+import pytest
+
+from expseek import Settings, create_graph
+from tests.support.loopback import CUT, Response
+from tests.support.school import Teacher, pupil, write_tasks
+
+UNGUIDED = ("--arms", "none", "--json")
+
+
+@pytest.fixture
+def script(scripted):
+    return scripted(pupil(), Teacher())
+
+
+def running(**settings):
+    graph = create_graph(settings=Settings(home="worker", **settings))
+
+    def run(request):
+        state = graph.invoke(request.json["input"], context=request.json["context"])
+        return state | {"messages": []}
+
+    return run
+
+
+def options_for(*servers):
+    return [part for server in servers for part in ("--server", server.url)]
+
+
+@pytest.mark.parametrize(
+    ("reply", "code", "complaint"),
+    [
+        (Response(status=401), 2, "set EXPSEEK_SERVER_API_KEY"),
+        (Response(status=404), 2, "no graph named expseek"),
+        (Response(status=502), 1, "no server answers"),
+        ("<html>", 1, "no server answers"),
+        ({}, 1, "did not finish the run"),
+        ({"__error__": {"error": "ServiceError"}}, 1, "its log says why"),
+    ],
+)
+def test_a_server_that_cannot_run_the_graph_is_named(
+    script, serve, cli, monkeypatch, reply, code, complaint
+):
+    monkeypatch.setenv("LANGSMITH_API_KEY", "for LangSmith alone")
+    server = serve(lambda _: reply)
+    outcome = cli("eval", write_tasks(), "--server", server.url)
+    assert outcome.code == code
+    assert complaint in outcome.err and server.url in outcome.err
+    assert "x-api-key" not in server.requests[0].headers
+
+
+def test_a_task_that_one_server_fails_is_tried_on_the_other(script, serve, cli):
+    refused = {"__error__": {"error": "InputError", "message": "no readable document"}}
+    servers = [serve(lambda _: refused) for _ in range(2)]
+    none = cli("eval", write_tasks(), *options_for(*servers), *UNGUIDED).json["arms"]["none"]
+    assert (none["n"], none["unscored"]) == (4, 4)
+    assert [len(server.requests) for server in servers] == [4, 4]
+
+
+def test_runs_on_a_draft_are_made_here(script, serve, cli, caplog):
+    server = serve(lambda _: Response(status=500))
+    outcome = cli("learn", write_tasks(), "--rollouts", 2, "--review", "--server", server.url)
+    assert (outcome.code, server.requests) == (0, [])
+    assert caplog.text.count("servers cannot read a draft") == 1
+
+
+def test_a_server_that_is_back_gets_the_run_when_the_other_dies_too(script, serve, cli):
+    replies = iter([lambda _: CUT, running()])
+    restarted, dead = serve(lambda request: next(replies)(request)), serve(lambda _: CUT)
+    done = cli("eval", write_tasks(), "--limit", 1, *options_for(restarted, dead), *UNGUIDED)
+    assert (done.json["arms"]["none"]["unscored"], len(dead.requests)) == (0, 1)
+
+
+def test_a_run_that_meets_an_outage_on_one_server_is_made_on_the_other(script, serve, cli, caplog):
+    assert cli("kb", "add", "Look twice.").code == 0
+    Path("worker").mkdir()
+    Path("worker/knowledge").symlink_to(Settings().home / "knowledge")
+    down = serve(lambda _: Response(status=401)).url
+    servers = serve(running(guide_base_url=down)), serve(running())
+    command = ("eval", write_tasks(), "--arms", "skills-only", "--workers", 1, "--json")
+    assert cli(*command, *options_for(*servers)).json["arms"]["skills-only"]["unscored"] == 0
+    assert caplog.text.count(f"a run on {servers[0].url} met an outage") == 1
+    assert [len(server.requests) for server in servers] == [1, 4]
+    alone = cli(*command, "--seed", 1, *options_for(servers[0]))
+    assert alone.json["arms"]["skills-only"]["unscored"] == 4
+
+
+def test_a_login_in_the_address_is_sent_and_never_shown_or_saved(script, serve, cli):
+    server = serve(lambda _: {"__error__": {"error": "InputError", "message": "no document"}})
+    done = cli(
+        "eval", write_tasks(), "--server", server.url.replace("//", "//me:secret@"), "--json"
+    )
+    saved = "".join(path.read_text() for path in Path(done.json["traces"]).rglob("*.json*"))
+    assert server.url in saved and "secret" not in saved + done.out + done.err
+    assert server.requests[0].headers["authorization"] == "Basic bWU6c2VjcmV0"
+
+
+@pytest.mark.parametrize(
+    ("job", "server", "complaint"),
+    [
+        (["--max-run-tokens", 5], {}, "its --max-run-tokens is 10000000, and the job's is 5"),
+        (["--web"], {}, "it has the web off"),
+        (["--arms", "judge"], {"judge_model": "guide"}, "its judge model is guide, not agent"),
+        ([], {"docs": "tasks.jsonl"}, "its --docs does not hold the same files"),
+    ],
+)
+def test_a_server_that_would_ignore_a_setting_refuses(script, serve, cli, job, server, complaint):
+    tasks, run = write_tasks(), running(**server)
+
+    def reporting(request):
+        try:
+            return run(request)
+        except ValueError as error:
+            return {"__error__": {"error": type(error).__name__, "message": str(error)}}
+
+    code, _, error = cli("eval", tasks, "--server", serve(reporting).url, *job)
+    assert (code, script.bodies["agent"]) == (2, [])
+    assert complaint in error
