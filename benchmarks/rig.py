@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
+from itertools import count, islice
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.request import ProxyHandler, build_opener
@@ -22,12 +23,13 @@ Size = TypeVar("Size")
 
 # The gate measures every step, and never fires.
 _UNGUIDED = "process=9:9 answer=9:9"
-_RESULT = "Skarrow Point lighthouse was first lit in 1874. " + "The keeper lived below it. " * 72
+_ships = count()  # No two results are alike, so no cache can carry work from one to the next.
 
 
 def search(query: str) -> str:
     """Search the archive."""
-    return f"{_RESULT}Found for: {query}"
+    log = "".join(f"Ship {ship:06} passed the point before dawn. " for ship in islice(_ships, 46))
+    return f"Skarrow Point lighthouse was first lit in 1874. {log}Found for: {query}"
 
 
 @dataclass
@@ -62,9 +64,9 @@ class Rig:
         """The chat requests since the last call."""
         return json.load(build_opener(ProxyHandler({})).open(f"{self.url}/kept"))
 
-    def tasks(self, count: int) -> Path:
-        path = self.folder / f"{count}-tasks.jsonl"
-        rows = ({"question": f"{QUESTION} ({n})", "answer": "1874"} for n in range(count))
+    def tasks(self, size: int) -> Path:
+        path = self.folder / f"{size}-tasks.jsonl"
+        rows = ({"question": f"{QUESTION} ({n})", "answer": "1874"} for n in range(size))
         path.write_text("\n".join(map(json.dumps, rows)), "utf-8")
         return path
 

@@ -2,14 +2,16 @@
 
 import re
 from decimal import Decimal
+from functools import lru_cache
 from itertools import combinations
+from typing import NamedTuple
 
 from py_rust_stemmers import SnowballStemmer
 
 from expseek.records import Citation, Passage, Run, Step
 from expseek.text import terms
 from expseek.tools.passages import sentences
-from expseek.tools.ranking import best_first, relevance
+from expseek.tools.ranking import best_first, stemmed_relevance, stems
 
 _ENOUGH = 0.5
 _MOST_CITATIONS = 3
@@ -33,6 +35,18 @@ _FILLER = frozenset(
     )
 )
 _stemmer = SnowballStemmer("english")
+_once_a_passage = lru_cache(maxsize=1024)  # Each guidance looks at all that the run has read.
+
+
+class _Sentence(NamedTuple):
+    source: str
+    quote: str
+    stems: list[str]
+    rank: int
+    """Its passage's place in its tool result."""
+
+    def cited(self) -> Citation:
+        return Citation(source=self.source, quote=self.quote)
 
 
 def content_words(text: str) -> set[str]:
@@ -87,7 +101,7 @@ def cite(answer: str, run: Run, steps: list[Step]) -> list[Citation]:
         return []
     answer = _with_operands(answer, run["question"], steps)
     asked, uncited = content_words(run["question"]), claim_of(answer, run["question"])
-    quotes = [(_words_and_han(each["quote"]), each) for _, each in _sentences(steps)]
+    quotes = [(_words_and_han(each.quote), each.cited()) for each in _sentences(steps)]
     citations: list[Citation] = []
     least = max(1, len(uncited) // 4)
     while quotes and len(citations) < _MOST_CITATIONS:
@@ -102,19 +116,24 @@ def cite(answer: str, run: Run, steps: list[Step]) -> list[Citation]:
 def bearing_on(question: str, steps: list[Step]) -> list[Citation]:
     """The read sentences that match the question, best first. A tool's own order breaks ties."""
     found = _sentences(steps)
-    scores = relevance([each["quote"] for _, each in found], question)
+    scores = stemmed_relevance([each.stems for each in found], question)
     best = max(scores, default=0)
     scores = [
-        score and score / best + _RANK_BONUS / (1 + rank)
-        for score, (rank, _) in zip(scores, found, strict=True)
+        score and score / best + _RANK_BONUS / (1 + each.rank)
+        for score, each in zip(scores, found, strict=True)
     ]
-    return [found[at][1] for at in best_first(scores) if scores[at]]
+    return [found[at].cited() for at in best_first(scores) if scores[at]]
 
 
 def unanswered(question: str, steps: list[Step]) -> list[str]:
     """The question's words that nothing read has."""
-    known = content_words(" ".join(passage["text"] for passage in _read(steps)))
+    known = set[str]().union(*(_shared_words(each["text"], question) for each in _read(steps)))
     return [word for word in dict.fromkeys(terms(question)) if content_words(word) - known]
+
+
+@_once_a_passage
+def _shared_words(text: str, question: str) -> set[str]:
+    return content_words(text) & content_words(" ".join(terms(question)))
 
 
 def _words_and_han(text: str) -> set[str]:
@@ -142,14 +161,19 @@ def _read(steps: list[Step]) -> list[Passage]:
     return [passage for step in steps for passage in step["passages"]]
 
 
-def _sentences(steps: list[Step]) -> list[tuple[int, Citation]]:
-    """Each once, with its passage's place in its tool result."""
-    found: dict[tuple[str, str], int] = {}
+def _sentences(steps: list[Step]) -> list[_Sentence]:
+    """Each once, where it was first read."""
+    found: dict[tuple[str, str], _Sentence] = {}
     for step in steps:
         for rank, passage in enumerate(step["passages"]):
-            for quote in sentences(passage["text"]):
-                found.setdefault((passage["source"], quote), rank)
-    return [(rank, Citation(source=source, quote=quote)) for (source, quote), rank in found.items()]
+            for each in _split(passage["source"], passage["text"], rank):
+                found.setdefault(each[:2], each)
+    return list(found.values())
+
+
+@_once_a_passage
+def _split(source: str, text: str, rank: int) -> list[_Sentence]:
+    return [_Sentence(source, quote, stems(quote), rank) for quote in sentences(text)]
 
 
 def _addresses(text: str) -> set[str]:

@@ -25,10 +25,10 @@ def key_quotes(question: str, steps: list[Step]) -> list[Citation]:
     return [ranked[0], second] if covered(second) > 1 else ranked[:1]
 
 
-def describe(question: str, steps: list[Step]) -> str:
+def describe(question: str, steps: list[Step], quotes: list[Citation]) -> str:
     """For a guide's prompt."""
-    quotes = [clip(one_line(q["quote"]), _SHOWN_QUOTE_CHARS) for q in key_quotes(question, steps)]
-    shown = quotes and render("guide_evidence", quotes=as_text("\n".join(quotes)))
+    lines = [clip(one_line(each["quote"]), _SHOWN_QUOTE_CHARS) for each in quotes]
+    shown = lines and render("guide_evidence", quotes=as_text("\n".join(lines)))
     return "\n".join(filter(None, [shown or "", as_text(_gap(question, steps))]))
 
 

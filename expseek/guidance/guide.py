@@ -52,6 +52,7 @@ class Guide:
     settings: Settings
     models: Models
     knowledge: Snapshot
+    _quotes: list[Citation] | None = None
 
     def advise(self) -> Guidance | None:
         try:
@@ -91,7 +92,7 @@ class Guide:
         if self.frame.coached and repeats(self.steps) and gate and gate["trigger"] == "trouble":
             self._note("no guidance: the agent must answer next, and cooldown would shield that")
             return None
-        quotes = grounding.key_quotes(question, self.steps)
+        quotes = self._key_quotes()
         if not answer or not quotes or evidence.is_closed(answer, question):
             return self._grounded(self._nearest_lesson(), quotes)
         if any(
@@ -179,9 +180,7 @@ class Guide:
     def _guidance(self, reply: Reply, topics: lessons.Topics) -> Guidance | None:
         text = replies.read_guidance(reply["text"], cut=reply["cut"])
         offered = [triplet for triplets in topics.values() for triplet in triplets]
-        quotes = (
-            [] if self._as_published else grounding.key_quotes(self.run["question"], self.steps)
-        )
+        quotes = [] if self._as_published else self._key_quotes()
         if text:
             used = [triplet.id for triplet in offered]
             guidance = Guidance(text=text, topics=list(topics), lessons=used)
@@ -231,8 +230,13 @@ class Guide:
         if self._as_published:
             return f"Its {subject} may be wrong."
         doubt = sign_of_trouble(self.run, self.steps)
-        read = grounding.describe(self.run["question"], self.steps)
+        read = grounding.describe(self.run["question"], self.steps, self._key_quotes())
         return f"Its {subject} may be wrong{f': {doubt}' if doubt else ''}.\n{read}".strip()
+
+    def _key_quotes(self) -> list[Citation]:
+        if self._quotes is None:
+            self._quotes = grounding.key_quotes(self.run["question"], self.steps)
+        return self._quotes
 
     def _query(self) -> str:
         step = self._step

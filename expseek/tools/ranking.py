@@ -6,7 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from py_rust_stemmers import SnowballStemmer
 
@@ -62,7 +62,10 @@ def bm25(
     phrases = set(pairwise(query))
 
     def score(text: Sequence[str]) -> float:
-        counts = Counter(filter(weights.__contains__, text))
+        matches = list(filter(weights.__contains__, text))
+        if not matches:
+            return 0.0
+        counts = {stem: matches.count(stem) for stem in dict.fromkeys(matches)}
         damping = _SATURATION * (1 + _LENGTH_PENALTY * (len(text) / mean_length - 1))
         words = sum(
             weights[stem] * n * (_SATURATION + 1) / (n + damping) for stem, n in counts.items()
@@ -77,12 +80,14 @@ def bm25(
 
 def relevance(texts: Sequence[str], goal: str) -> list[float]:
     """Each text's score against the others; 0 where it does not match the goal."""
+    return stemmed_relevance([stems(text) for text in texts], goal)
+
+
+def stemmed_relevance(texts: Sequence[Sequence[str]], goal: str) -> list[float]:
     query = query_stems(goal)
-    if not query:
-        return [0.0] * len(texts)
-    stemmed, wanted = [stems(text) for text in texts], set(query)
-    frequencies = Counter(stem for text in stemmed for stem in wanted.intersection(text))
-    return bm25(stemmed, query, rarities(frequencies, len(texts)))
+    wanted = set(query)
+    frequencies = Counter(chain.from_iterable(map(wanted.intersection, texts)))
+    return bm25(texts, query, rarities(frequencies, len(texts)))
 
 
 def best_first(scores: Sequence[float]) -> list[int]:
