@@ -1,4 +1,5 @@
 import asyncio
+import pickle
 import subprocess
 import sys
 import threading
@@ -151,6 +152,31 @@ def test_a_reviewed_call_is_traced_as_it_was_made(scripted, home):
     assert "On lit" in result["steps"][0]["observation"]
     assert len(script.bodies["agent"]) == 2
     assert len(list(home.glob("traces/*.jsonl"))) == 1
+
+
+def test_checkpoints_hold_a_step_a_few_times_however_long_the_run(scripted):
+    def copies_of_the_first_step(steps):
+        script = scripted([*(looks(f"page {n}") for n in range(steps - 1)), says("1874")])
+        saver = InMemorySaver()
+        agent = guided_agent(script, settings={"trigger": "never"}, checkpointer=saver)
+        result = agent.invoke(INPUT, THREAD | {"recursion_limit": 100})
+        assert result["steps"] == agent.get_state(THREAD).values["steps"]
+        writes = [write for each in saver.writes.values() for write in each.values()]
+        stored = [value for _, channel, value, _ in writes if channel == "steps"]
+        stored += [value for key, value in saver.blobs.items() if key[2] == "steps"]
+        return sum(b"On page 0" in pickle.dumps(value) for value in stored)
+
+    assert copies_of_the_first_step(12) == copies_of_the_first_step(3) > 0
+
+
+def test_logprobs_that_the_caller_asks_for_stay_on_the_message(scripted):
+    script = scripted([says("1874")])
+    chat = ChatOpenAI(model="agent", base_url=script.url, api_key="k", logprobs=True)
+    middleware = ExperienceMiddleware(settings=Settings(trigger="never"))
+    result = create_agent(chat, middleware=[middleware]).invoke(INPUT)
+    sent = completion("1874")["choices"][0]["logprobs"]
+    assert result["messages"][-1].response_metadata["logprobs"] == sent
+    assert result["steps"][0]["entropy"] == pytest.approx(CALM, abs=1e-5)
 
 
 def test_a_hosts_own_limit_leaves_the_doubted_answer_standing(scripted):

@@ -6,11 +6,13 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from langgraph.checkpoint.postgres import PostgresSaver
+from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langgraph.checkpoint.postgres import PostgresSaver, ShallowPostgresSaver
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.types import Command
 
 from expseek import create_graph
+from tests.support.native import guided_agent, looks, says
 from tests.support.runs import INPUT, RIGHT, SEARCH
 from tests.support.scripted import answer
 
@@ -41,6 +43,13 @@ def postgres():
             pg_ctl("stop", "-m", "immediate")
 
 
+@pytest.fixture
+def shallow(postgres):
+    with pytest.deprecated_call(), ShallowPostgresSaver.from_conn_string(postgres) as saver:
+        saver.setup()
+        yield saver
+
+
 def test_a_run_pauses_resumes_and_branches_on_postgres(scripted, postgres):
     script = scripted([SEARCH, answer("18\x0074"), RIGHT, answer("41 metres")])
     with PostgresSaver.from_conn_string(postgres) as saver:
@@ -68,3 +77,30 @@ def test_a_run_pauses_resumes_and_branches_on_postgres(scripted, postgres):
         turn = graph.invoke({"messages": [("user", "How tall?")]}, THREAD, context={"max_steps": 1})
     assert turn["messages"][:-2] == branch["messages"]
     assert [step["answer"] for step in turn["steps"]] == ["41 metres"]
+
+
+def test_the_graph_needs_only_the_latest_checkpoint(scripted, shallow):
+    scripted([SEARCH, RIGHT, answer("41 metres")])
+    graph = create_graph(checkpointer=shallow)
+    assert graph.invoke(INPUT, THREAD, context={"step": True})["__interrupt__"]
+    result = graph.invoke(Command(resume="Mine."), THREAD, context={"step": False})
+    assert [step["kind"] for step in result["steps"]] == ["process", "answer"]
+    assert (result["answer"], result["steps"][0]["guidance"]["text"]) == ("1874", "Mine.")
+
+    turn = graph.invoke({"messages": [("user", "How tall?")]}, THREAD, context={"max_steps": 1})
+    assert turn["messages"][:-2] == result["messages"]
+    assert graph.get_state(THREAD).values["steps"] == turn["steps"]
+
+
+def test_the_middleware_needs_only_the_latest_checkpoint(scripted, shallow, home):
+    script = scripted([looks("one"), looks("two"), says("1874")])
+    review = HumanInTheLoopMiddleware({"lookup": True})
+    settings = {"trigger": "always", "guide_steps": "process"}
+    agent = guided_agent(script, settings=settings, others=[review], checkpointer=shallow)
+    agent.invoke(INPUT, THREAD)
+    for _ in range(2):
+        result = agent.invoke(Command(resume={"decisions": [{"type": "approve"}]}), THREAD)
+    assert [step["index"] for step in result["steps"]] == [0, 1, 2]
+    assert (result["answer"], result["supported"]) == ("1874", True)
+    assert result["steps"][0]["guidance"]["text"] in script.prompts("agent")[-1]
+    assert len(list(home.glob("traces/*.jsonl"))) == 1
