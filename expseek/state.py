@@ -27,7 +27,7 @@ def _merge_writes(steps: list[Step], writes: Sequence[list[Step]]) -> list[Step]
     return reduce(merge_steps, writes, steps)
 
 
-STEPS_CHANNEL = DeltaChannel(_merge_writes, snapshot_frequency=_WRITES_TO_A_COPY)
+STEPS_CHANNEL = DeltaChannel[Any](_merge_writes, snapshot_frequency=_WRITES_TO_A_COPY)
 
 
 def whole_channels() -> dict[str, BinaryOperatorAggregate[Any]]:

@@ -17,7 +17,7 @@ class Token(Alternative, gc=False):
 
     @property
     def alternatives(self) -> list[float | None]:
-        return [each and each.logprob for each in self.top_logprobs or ()]
+        return [each.logprob if each else None for each in self.top_logprobs or ()]
 
 
 class _Logprobs(msgspec.Struct):
