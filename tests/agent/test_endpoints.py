@@ -5,6 +5,7 @@ import traceback
 
 import pytest
 
+from expseek import chat_model
 from expseek.errors import ServiceError
 from expseek.traces import read_trace
 from tests.support.loopback import CUT, Loopback, Response
@@ -183,3 +184,9 @@ def test_the_agents_key_is_not_sent_to_the_guides_endpoint(scripted):
     }
     assert len(guide.bodies["guide"]) == 1
     assert not any(KEY in str(request.headers) for request in guide.server.requests)
+
+
+def test_the_model_in_the_settings_is_a_chat_model_too(scripted):
+    script = scripted(["Hello."])
+    assert chat_model(temperature=0.7).invoke("Hi.").text == "Hello."
+    assert script.bodies["agent"][0]["temperature"] == 0.7
