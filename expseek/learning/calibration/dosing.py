@@ -6,11 +6,11 @@ import numpy as np
 
 from expseek.guidance.conclusion import choose_answer
 from expseek.knowledge import Calibration, Snapshot
-from expseek.learning.calibration.answers import answers_of
+from expseek.learning.calibration.answers import Answer
 from expseek.learning.calibration.confidence import Weights, held_out
 from expseek.learning.calibration.measures import Limits, firing, rates
 from expseek.learning.calibration.placement import band_for_share
-from expseek.learning.calibration.samples import Floats, Origin
+from expseek.learning.calibration.samples import Floats
 from expseek.records import Step
 from expseek.traces import Trace, answer_grades
 
@@ -30,14 +30,16 @@ def is_trial(run: Trace) -> bool:
     return graded and first["gate"]["trigger"] == "always" and first["entropy"] is not None
 
 
-def dosed(band: Calibration, confidence: Calibration, runs: list[Trace]) -> Calibration:
+def dosed(
+    band: Calibration, confidence: Calibration, answers: list[Answer], runs: list[Trace]
+) -> Calibration:
     """`band` as it is, if the trials among `runs` are too few or changed too little."""
-    answers = answers_of(runs, Origin(band.model, band.top_logprobs))
-    fits = held_out(answers) if confidence.usable else [(0.0, Weights())] * len(answers)
-    unseen = {answer.run: weights for answer, (_, weights) in zip(answers, fits, strict=True)}
-    rows = [_trial(runs[at], unseen[at], band.signal) for at in unseen if is_trial(runs[at])]
-    if len(rows) < LEAST_TRIALS:
+    trials = sorted(at for at in {answer.run for answer in answers} if is_trial(runs[at]))
+    if len(trials) < LEAST_TRIALS:
         return band
+    fits = held_out(answers) if confidence.usable else [Weights()] * len(answers)
+    unseen = {answer.run: weights for answer, weights in zip(answers, fits, strict=True)}
+    rows = [_trial(runs[at], unseen[at], band.signal) for at in trials]
     values, before, after = np.array(rows, dtype=float).T
     gains = after - before
     effect: dict[str, Any] = {

@@ -7,6 +7,7 @@ import numpy as np
 from expseek.errors import InputError
 from expseek.evaluation.reliability import auroc
 from expseek.knowledge.records import Calibration
+from expseek.learning.calibration.answers import answers_of
 from expseek.learning.calibration.confidence import calibrate_confidence
 from expseek.learning.calibration.cross_validated import fit_cross_validated
 from expseek.learning.calibration.dosing import dosed
@@ -41,9 +42,11 @@ def calibrate(
     if test is not None and origin not in origins(test):
         raise InputError(f"the --test runs have no graded steps with entropy from {origin}")
     process, answer = (_calibrate_kind(runs, origin, kind, settings, share) for kind in STEP_KINDS)
-    confidence = [] if settings.method == "paper" else [calibrate_confidence(runs, origin, test)]
-    if confidence and share is None:
-        answer = dosed(answer, confidence[0], runs)
+    confidence = []
+    if settings.method != "paper":
+        answers = answers_of(runs, origin)
+        confidence = [calibrate_confidence(answers, origin, answers_of(test or [], origin))]
+        answer = dosed(answer, confidence[0], answers, runs) if share is None else answer
     bands = [band if test is None else _tested(band, test, origin) for band in (process, answer)]
     return bands + confidence
 

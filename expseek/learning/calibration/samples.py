@@ -93,10 +93,10 @@ def _labelled(runs: list[Trace]) -> Iterator[_Labelled]:
         if "grade" not in run or run["grade"]["correct"] is None:
             continue
         steps, failed = list[Step](run["steps"]), not run["grade"]["correct"]
-        if run.get("withheld"):
-            failed = not answer_grades(run).get(run.get("answer_step") or 0)
-        verdicts = run.get("wrong_steps") if failed else None
         grades = answer_grades(run)
+        if run.get("withheld"):
+            failed = not grades.get(run.get("answer_step") or 0)
+        verdicts = run.get("wrong_steps") if failed else None
         for step in steps:
             if step["entropy"] is None or follows_guidance(steps, step["index"]):
                 continue
