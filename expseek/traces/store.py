@@ -22,9 +22,6 @@ class TraceStore:
         self.folder = folder
         self._index = Index(folder)
         self._turn = threading.Lock()
-        self._file_lock = FileLock(
-            folder / "write.lock", 60, poll_interval=0.002, thread_local=False
-        )
 
     def path(self, run_id: str) -> Path:
         return self.folder / f"{Path(run_id).name}{SUFFIX}"
@@ -116,7 +113,8 @@ class TraceStore:
     @contextmanager
     def _only_writer(self) -> Iterator[None]:
         """Threads queue first, because waiting for the file's lock means polling it."""
-        with self._turn, self._failures(), self._file_lock:
+        lock = FileLock(self.folder / "write.lock")  # One that is kept refuses a forked process.
+        with self._turn, self._failures(), lock.acquire(60, 0.002):
             yield
 
     @contextmanager

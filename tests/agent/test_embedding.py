@@ -1,4 +1,6 @@
 import asyncio
+import subprocess
+import sys
 import threading
 from dataclasses import dataclass
 
@@ -16,7 +18,7 @@ from langgraph.types import Command, interrupt
 from expseek import Settings, create_graph
 from expseek.errors import InputError
 from expseek.traces import read_trace
-from tests.support.runs import INPUT, QUESTION, RIGHT, SEARCH, by_turn
+from tests.support.runs import INPUT, QUESTION, REPOSITORY, RIGHT, SEARCH, by_turn
 from tests.support.scripted import CALM, answer, call, prompt_of
 
 THREAD = {"configurable": {"thread_id": "1"}}
@@ -64,6 +66,22 @@ def test_building_a_graph_touches_nothing(home):
     nodes = create_graph().get_graph().nodes
     assert {"act", "observe", "guide", "answer_refine"} <= set(nodes)
     assert not home.exists()
+
+
+def test_a_graph_built_before_a_fork_runs_after_it(scripted):
+    """As under a server that loads its app once for all its workers."""
+    scripted([RIGHT])
+    code = f"""
+import os
+from expseek import create_graph
+graph = create_graph()
+if os.fork():
+    os.wait()
+else:
+    print(graph.invoke({INPUT!r}, context={{"trigger": "never"}})["answer"])
+"""
+    ran = subprocess.run([sys.executable, "-c", code], cwd=REPOSITORY, capture_output=True)
+    assert ran.stdout == b"1874\n", ran.stderr
 
 
 def test_a_hosts_context_is_ignored_and_ours_is_used(scripted):
