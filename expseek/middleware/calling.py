@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from typing import Any
+from uuid import uuid4
 
 from langchain.agents.middleware.types import ModelRequest, ModelResponse
 from langchain_core.messages import AIMessage
@@ -9,6 +10,7 @@ from langchain_openai.chat_models.base import BaseChatOpenAI
 
 from expseek.models import meter
 from expseek.models.model import read_reply
+from expseek.models.overhearing import overheard
 from expseek.models.plain_logprobs import with_plain_logprobs
 from expseek.models.request import Reply, Request
 from expseek.operations.coach import Coach
@@ -18,7 +20,8 @@ Handler = Callable[[ModelRequest[Any]], ModelResponse[Any]]
 
 def call_model(
     request: ModelRequest[Any], handler: Handler, coach: Coach
-) -> tuple[ModelResponse[Any], AIMessage, Reply]:
+) -> tuple[ModelResponse[Any], AIMessage, Reply | None]:
+    """No reply means that the model failed, and other middleware wrote a notice in its place."""
     model = request.model
     own = getattr(model, "top_logprobs", None) or request.model_settings.get("top_logprobs")
 
@@ -32,11 +35,20 @@ def call_model(
         return handler(request.override(model_settings={**request.model_settings, **asked}))
 
     wanted = Request([], 0, top_logprobs=0 if own else coach.settings.top_logprobs)
-    response, top_logprobs = coach.models.agent.connection.send(wanted, call)
+    with overheard() as endings:
+        response, top_logprobs = coach.models.agent.connection.send(wanted, call)
     replies = (each for each in reversed(response.result) if isinstance(each, AIMessage))
-    message = next(replies, AIMessage(""))
-    reply = read_reply(message, own or top_logprobs)
+    given = next(replies, AIMessage(""))
+    if any(endings[-1:]) and not (given.response_metadata or given.tool_calls):
+        return response, given, None
+    reply = read_reply(given, own or top_logprobs)
     meter.count(reply["usage"])
+    metadata = dict(given.response_metadata)
     if top_logprobs and not getattr(model, "logprobs", None):
-        message.response_metadata.pop("logprobs", None)  # They would swell every checkpoint.
+        metadata.pop("logprobs", None)  # They would swell every checkpoint.
+    # A copy, since a LangChain cache may hold the message itself.
+    message = given.model_copy(
+        update={"id": given.id or str(uuid4()), "response_metadata": metadata}
+    )
+    response.result = [message if each is given else each for each in response.result]
     return response, message, reply

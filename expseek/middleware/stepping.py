@@ -3,7 +3,6 @@
 import logging
 from concurrent.futures import CancelledError
 from typing import Any
-from uuid import uuid4
 
 from langchain.agents.middleware.types import ModelRequest, ModelResponse
 from langchain_core.messages import AnyMessage, ToolMessage
@@ -51,15 +50,16 @@ def take_step(
             failure = f"the model failed after it had answered ({type(error).__name__})"
             _log.warning("%s; that answer stands", failure)
             return {"stop_reason": "model_error", "error": failure}
-        message.id = message.id or str(uuid4())
+        if reply is None:
+            return {"stop_reason": "model_error", "error": "the model failed"}
         if (structured := response.structured_response) is not None:
             changes.set(expseek_structured={**state["expseek_structured"], message.id: structured})
         step = read_step(len(state["steps"]), reply, message, structured)
-        step["reply_id"] = message.id
+        step["reply_id"] = str(message.id)
         return add_step(state, coach, step, reply)
 
     changes.apply(act)
-    if response.result and (step := state["steps"][-1])["kind"] == "answer":
+    if not state["stop_reason"] and (step := state["steps"][-1])["kind"] == "answer":
         _gate(changes, coach, step, last=_awaits_tools(response))
     return response
 

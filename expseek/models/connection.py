@@ -6,15 +6,19 @@ import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import openai
 import tenacity
-from langchain_core.language_models import LanguageModelLike
+from langchain_core.language_models import BaseChatModel, LanguageModelLike
 from langchain_core.messages import BaseMessage
+from langchain_core.runnables import RunnableConfig, RunnableWithFallbacks
+from langchain_core.runnables.base import RunnableBindingBase
 from pydantic import SecretStr
 
 from expseek.models import failures
+from expseek.models.overhearing import overheard
 from expseek.models.plain_logprobs import with_plain_logprobs
 from expseek.models.request import Request
 from expseek.models.turns import out_of_turn
@@ -71,7 +75,7 @@ class Connection:
                     each.model_copy(update={"content": str(each.text)}) for each in messages
                 ]
             try:
-                with out_of_turn():
+                with out_of_turn(), overheard() as endings:
                     message = (call or self._call)(messages, fields)
             except openai.APIStatusError as error:
                 has_images = any(isinstance(each.content, list) for each in messages)
@@ -82,6 +86,9 @@ class Connection:
                 else:
                     learned["images"] = math.inf
             else:
+                if hidden := _named(next(filter(None, endings), None), fields):
+                    learned |= hidden  # A fallback replied, only because of what we had added.
+                    continue
                 for name in learned.keys() & {"images", "logprobs"} - self.refused.keys():
                     _log.warning(
                         "%s: the server refused %s; going on without", self.model_option, name
@@ -112,16 +119,13 @@ class Connection:
         return {k: value for k, value in fields.items() if value is not None and k not in dropped}
 
     def _call(self, messages: Sequence[BaseMessage], fields: dict[str, Any]) -> Any:
-        is_callers = self.timeout is None
-        chat = with_plain_logprobs(self.chat) if is_callers and "logprobs" in fields else self.chat
-
-        def invoke(**more: Any) -> Any:
-            # "nostream" keeps raw steps and guide replies out of a host's token stream.
-            return chat.invoke(messages, {"tags": ["nostream"]}, **fields, **more)
-
+        # This tag keeps raw steps and guide replies out of a host's token stream.
+        config: RunnableConfig = {"tags": ["nostream"]}
         timeout = self.timeout
         if timeout is None:
-            return invoke()
+            chat = with_plain_logprobs(self.chat) if "logprobs" in fields else self.chat
+            return _with_fields(chat, fields).invoke(messages, config)
+        invoke = partial(self.chat.invoke, messages, config, **fields)
         allowed = timeout * _DEADLINE_IN_TIMEOUTS
         deadline = time.monotonic() + allowed
         retrying = tenacity.Retrying(
@@ -133,21 +137,47 @@ class Connection:
         return retrying(lambda: invoke(timeout=max(0.1, min(timeout, deadline - time.monotonic()))))
 
 
+def _with_fields(chat: Any, fields: dict[str, Any]) -> Any:
+    """They are kept from fallback models, which may be another provider's."""
+    if isinstance(chat, RunnableWithFallbacks):
+        return chat.model_copy(update={"runnable": _with_fields(chat.runnable, fields)})
+    if isinstance(chat, RunnableBindingBase) and not isinstance(chat.bound, BaseChatModel):
+        return chat.model_copy(update={"bound": _with_fields(chat.bound, fields)})
+    return chat.bind(**fields) if fields else chat
+
+
 def _blame(error: openai.APIStatusError, fields: dict[str, Any]) -> dict[str, float]:
     """The field to give up and until when. Raises the error if no field can be at fault."""
-    said = str(error.body or error.message)
-    if error.status_code not in (400, 403, 422) or failures.is_context_full(error):
+    if named := _named(error, fields):
+        return named
+    said = _complaint(error)
+    guess = next((name for name in ("logprobs", "response_format") if name in fields), None)
+    if not (said and guess) or failures.is_unknown_model(error) or _NOT_ABOUT_FIELDS.search(said):
         raise error
-    many_logprobs = fields.get("top_logprobs", 0) > _FEW_LOGPROBS
+    return {"top_logprobs" if _many_logprobs(fields) else guess: time.monotonic() + _GUESS_SECONDS}
+
+
+def _named(error: BaseException | None, fields: dict[str, Any]) -> dict[str, float]:
+    """The field that the error itself names, if any, to be given up for good."""
+    said = _complaint(error)
     for name, words in _DISPENSABLE.items():
         if name in fields and re.search(words, said, re.I):
-            fewer_may_do = name == "logprobs" and many_logprobs and _ABOUT_SIZE.search(said)
+            fewer_may_do = (
+                name == "logprobs" and _many_logprobs(fields) and _ABOUT_SIZE.search(said)
+            )
             return {"top_logprobs" if fewer_may_do else name: math.inf}
-    explained = failures.is_unknown_model(error) or _NOT_ABOUT_FIELDS.search(said)
-    guess = next((name for name in ("logprobs", "response_format") if name in fields), None)
-    if explained or guess is None:
-        raise error
-    return {"top_logprobs" if many_logprobs else guess: time.monotonic() + _GUESS_SECONDS}
+    return {}
+
+
+def _complaint(error: BaseException | None) -> str:
+    """What a server said against a request's form. Empty for any other failure."""
+    if not isinstance(error, openai.APIStatusError) or failures.is_context_full(error):
+        return ""
+    return str(error.body or error.message) if error.status_code in (400, 403, 422) else ""
+
+
+def _many_logprobs(fields: dict[str, Any]) -> bool:
+    return bool(fields.get("top_logprobs", 0) > _FEW_LOGPROBS)
 
 
 def _pause(attempt: tenacity.RetryCallState) -> float:

@@ -33,6 +33,7 @@ class _Completion(msgspec.Struct):
 
 
 _EITHER_FORM: Any = _Logprobs | list[Token]
+_UNREAD = "as_json"  # Beside an empty `content`, since a host's callbacks expect the usual shape.
 
 
 def read_completion(body: bytes) -> dict[str, Any]:
@@ -51,15 +52,16 @@ def _around_logprobs(body: bytes) -> dict[str, Any]:
     if b'"logprob"' not in unread:  # With these bare quotes it cannot also be part of a string.
         return dict(orjson.loads(body))
     completion: dict[str, Any] = orjson.loads(body.replace(unread, b"null", 1))
-    completion["choices"][0]["logprobs"] = unread.decode(errors="replace")
+    completion["choices"][0]["logprobs"] = {"content": [], _UNREAD: unread.decode(errors="replace")}
     return completion
 
 
 def read_tokens(logprobs: Any) -> list[Token]:
     """From a message's metadata. Malformed logprobs are as good as none."""
-    read: Any = msgspec.json.decode if isinstance(logprobs, str) else msgspec.convert
+    unread = logprobs.get(_UNREAD) if isinstance(logprobs, dict) else None
+    read: Any = msgspec.json.decode if unread else msgspec.convert
     try:
-        found = read(logprobs, type=_EITHER_FORM, strict=False)
+        found = read(unread or logprobs, type=_EITHER_FORM, strict=False)
     except ValueError:
         return []
     return found.content if isinstance(found, _Logprobs) else list(found)

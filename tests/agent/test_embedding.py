@@ -5,6 +5,7 @@ import threading
 from dataclasses import dataclass
 
 import pytest
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
@@ -19,7 +20,7 @@ from expseek import Settings, create_graph
 from expseek.errors import InputError
 from expseek.traces import read_trace
 from tests.support.runs import INPUT, QUESTION, REPOSITORY, RIGHT, SEARCH, by_turn
-from tests.support.scripted import CALM, answer, call, prompt_of
+from tests.support.scripted import CALM, answer, call, prompt_of, refusal
 
 THREAD = {"configurable": {"thread_id": "1"}}
 
@@ -165,6 +166,40 @@ def test_a_callers_openai_model_is_measured_under_a_token_stream(scripted, wrap)
     assert events[-1][1]["steps"][0]["entropy"] == pytest.approx(CALM, abs=1e-5)
     assert script.bodies["agent"][0]["temperature"] == 0.9
     assert 'almanac(year: {"type": "integer"}): Events of a year.' in script.prompts("agent")[0]
+
+
+@pytest.mark.parametrize("wrap", [lambda chat: chat, lambda chat: chat.with_config(tags=["a"])])
+@pytest.mark.parametrize(("status", "expected"), [(400, "1874"), (500, "1911")])
+def test_a_fallback_serves_in_an_outage_only_and_gets_none_of_our_fields(
+    scripted, wrap, status, expected
+):
+    script = scripted(
+        lambda body: refusal(status, "no logprobs") if "logprobs" in body else RIGHT,
+        spare=[answer("1911")],
+    )
+    first, spare = (
+        ChatOpenAI(model=name, base_url=script.url, api_key="k", max_retries=0)
+        for name in ("agent", "spare")
+    )
+    graph = create_graph(model=wrap(first.with_fallbacks([spare])))
+    assert graph.invoke(INPUT, context={"trigger": "never", "seed": 1})["answer"] == expected
+    (sent,) = script.bodies["spare"]
+    assert not sent.keys() & {"logprobs", "seed"}
+
+
+def test_a_hosts_callback_finds_logprobs_in_their_usual_shape(scripted):
+    seen = []
+
+    class Reader(BaseCallbackHandler):
+        def on_llm_end(self, response, **_):
+            seen.append(response.generations[0][0].message.response_metadata["logprobs"]["content"])
+
+    script = scripted([RIGHT])
+    for asks in (None, True):
+        chat = ChatOpenAI(model="agent", base_url=script.url, api_key="k", logprobs=asks)
+        graph = create_graph(model=chat, settings=Settings(trigger="never"))
+        assert graph.invoke(INPUT, {"callbacks": [Reader()]})["steps"][0]["entropy"]
+    assert ["".join(each["token"] for each in tokens) for tokens in seen] == ["", RIGHT]
 
 
 def test_any_chat_model_and_plain_functions_serve():

@@ -6,8 +6,14 @@ import threading
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware, ModelCallLimitMiddleware
+from langchain.agents.middleware import (
+    HumanInTheLoopMiddleware,
+    ModelCallLimitMiddleware,
+    ModelFallbackMiddleware,
+    ModelRetryMiddleware,
+)
 from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
+from langchain_core.caches import InMemoryCache
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
@@ -177,6 +183,48 @@ def test_logprobs_that_the_caller_asks_for_stay_on_the_message(scripted):
     sent = completion("1874")["choices"][0]["logprobs"]
     assert result["messages"][-1].response_metadata["logprobs"] == sent
     assert result["steps"][0]["entropy"] == pytest.approx(CALM, abs=1e-5)
+
+
+def test_a_cached_reply_is_measured_again(scripted):
+    script = scripted([says("1874")])
+    chat = ChatOpenAI(model="agent", base_url=script.url, api_key="k", cache=InMemoryCache())
+    middleware = ExperienceMiddleware(settings=Settings(trigger="never"))
+    agent = create_agent(chat, middleware=[middleware])
+    entropies = [agent.invoke(INPUT)["steps"][0]["entropy"] for _ in range(2)]
+    assert entropies == pytest.approx([CALM, CALM], abs=1e-5)
+    assert len(script.bodies["agent"]) == 1
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_refused_logprobs_do_not_hand_the_agent_to_its_fallback(scripted, is_async):
+    script = scripted(
+        lambda body: refusal(400, "no logprobs") if "logprobs" in body else says("1874"),
+        spare=[says("1911")],
+    )
+    fallback = ModelFallbackMiddleware(ChatOpenAI(model="spare", base_url=script.url, api_key="k"))
+    agent = guided_agent(script, settings={"trigger": "never"}, others=[fallback])
+    for _ in range(2):
+        result = asyncio.run(agent.ainvoke(INPUT)) if is_async else agent.invoke(INPUT)
+        assert [message.text for message in result["messages"]] == [QUESTION, "1874"]
+    assert len(script.bodies["spare"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("before", "answer", "last"),
+    [([], "", "Sorry."), ([looks("lit")], "", "Sorry."), ([says("1911")], "1911", "1911")],
+)
+def test_a_notice_that_retries_failed_is_no_answer(scripted, before, answer, last):
+    script = scripted([*before, refusal(500, "down")])
+    retry = ModelRetryMiddleware(max_retries=1, initial_delay=0, on_failure=lambda _: "Sorry.")
+    result = guided_agent(script, others=[retry]).invoke(INPUT)
+    assert (result["answer"], result["stop_reason"]) == (answer, "model_error")
+    assert (result["messages"][-1].text, len(result["steps"])) == (last, len(before))
+
+
+def test_a_retry_that_succeeds_is_an_ordinary_step(scripted):
+    script = scripted([looks("lit"), refusal(500, "down"), says("1874")])
+    result = guided_agent(script, others=[ModelRetryMiddleware(initial_delay=0)]).invoke(INPUT)
+    assert (result["answer"], result["stop_reason"]) == ("1874", "answer")
 
 
 def test_a_hosts_own_limit_leaves_the_doubted_answer_standing(scripted):

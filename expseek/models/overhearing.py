@@ -1,0 +1,42 @@
+"""Hears how each model call ends, also when a caller's fallback or retry hides its error."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.tracers.context import register_configure_hook
+
+
+class _Listener(BaseCallbackHandler):
+    run_inline = True
+
+    def __init__(self) -> None:
+        self.endings: list[BaseException | None] = []
+
+    def on_chat_model_start(self, *_: Any, **__: Any) -> None:
+        """Without this, LangChain would write every prompt out as text for `on_llm_start`."""
+
+    def on_llm_end(self, *_: Any, **__: Any) -> None:
+        self.endings.append(None)
+
+    def on_llm_error(self, error: BaseException, **_: Any) -> None:
+        self.endings.append(error)
+
+
+_listener: ContextVar[_Listener | None] = ContextVar("listener", default=None)
+register_configure_hook(_listener, inheritable=False)
+
+
+@contextmanager
+def overheard() -> Iterator[list[BaseException | None]]:
+    """The error of each call in the block, or None for a reply."""
+    outer, listener = _listener.get(), _Listener()
+    token = _listener.set(listener)
+    try:
+        yield listener.endings
+    finally:
+        _listener.reset(token)
+        if outer:
+            outer.endings += listener.endings
