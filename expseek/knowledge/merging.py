@@ -5,7 +5,7 @@ from typing import Literal
 
 from expseek.knowledge.contents import Contents
 from expseek.knowledge.journal import Journal, Version
-from expseek.knowledge.records import Calibration, Record, digest, stored_kind
+from expseek.knowledge.records import Calibration, Record, Skill, digest, stored_kind
 
 IMPORT_MESSAGE = "Import "
 Fate = Literal["added", "unchanged", "updated", "kept", "beside"]
@@ -14,6 +14,7 @@ Fate = Literal["added", "unchanged", "updated", "kept", "beside"]
 def merge(records: list[Record], journal: Journal) -> tuple[dict[str, Record], Counter[Fate]]:
     """The records to write, by id, and how many met each fate."""
     present = {r.id: r for r in Contents(journal, journal.latest()).all_stored()}
+    records = _with_ids_of_revised_skills(records, present)
     held = {record.content_id: id for id, record in present.items()}
     # Our entries that stand for imported ones, and so must not be replaced by others.
     matched = {
@@ -47,6 +48,22 @@ def merge(records: list[Record], journal: Journal) -> tuple[dict[str, Record], C
             new[record.id] = record
         fates[fate] += 1
     return new, fates
+
+
+def _with_ids_of_revised_skills(records: list[Record], present: dict[str, Record]) -> list[Record]:
+    """A SKILL.md has no id, and its name alone may be that of another library's skill."""
+    ids = {mark: id for id, record in present.items() for mark in _marks(record)}
+    identified = []
+    for record in records:
+        ours = [ids[mark] for mark in _marks(record) if mark in ids and record.id not in present]
+        identified.append(record.model_copy(update={"id": ours[0]}) if ours else record)
+    return identified
+
+
+def _marks(record: Record) -> list[tuple[str, str]]:
+    if isinstance(record, Skill) and record.origin == "imported":
+        return [(record.name, record.description), (record.name, record.body)]
+    return []
 
 
 def _against(theirs: Record, history: list[Version], imports: set[int]) -> Fate:

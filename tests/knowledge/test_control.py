@@ -18,11 +18,12 @@ TRIPLET = ("--topic", "Dates", "--behaviour", "Read.", "--mistake", "Misread.")
 def editor(tmp_path, monkeypatch):
     """An $EDITOR that replaces one text with another."""
 
-    def use(old, new):
+    def use(old, new, status=0):
         script = tmp_path / "editor.py"
         script.write_text(
             "import pathlib, sys\nfile = pathlib.Path(sys.argv[1])\n"
-            f"file.write_text(file.read_text('utf-8').replace({old!a}, {new!a}), 'utf-8')"
+            f"file.write_text(file.read_text('utf-8').replace({old!a}, {new!a}), 'utf-8')\n"
+            f"sys.exit({status})"
         )
         monkeypatch.setenv("VISUAL", f"{sys.executable} {script}")
 
@@ -46,9 +47,9 @@ def test_each_kind_can_be_added(kb, cli):
     assert (made["body"], made["version"], made["origin"]) == ("# Steps", "2", "user")
 
 
-def test_adding_the_old_wording_keeps_the_edited_entry(kb):
+def test_adding_the_old_wording_keeps_the_edited_entry(kb, cli):
     id = kb("add", "First.")["id"]
-    assert kb("add", "First.")["revision"] == 1
+    assert cli("kb", "add", "First.").out == f"{id} is there already; revision 1.\n"
     kb("edit", id, "--action", "Second.")
     kb("add", "First.")
     assert texts(kb) == ["Second.", "First."]
@@ -113,12 +114,13 @@ def test_an_edit_keeps_what_happened_while_the_editor_was_open(
     assert hosted.snapshot().all_stored() == edited
 
 
-def test_a_broken_edit_is_kept_and_changes_nothing(kb, cli, editor):
+@pytest.mark.parametrize(("status", "cause"), [(0, "no atcion"), (1, "check $VISUAL")])
+def test_a_broken_edit_is_kept_and_changes_nothing(kb, cli, editor, status, cause):
     id = kb("add", "Guess.")["id"]
-    editor("action:", "atcion:")
+    editor("action:", "atcion:", status)
     refused = cli("kb", "edit", id)
     kept = Path(re.search(r"kept in (\S+):", refused.err)[1])
-    assert (refused.code, "no atcion" in refused.err) == (2, True)
+    assert (refused.code, cause in refused.err) == (2, True)
     assert "atcion:" in kept.read_text()
     kept.unlink()
     assert texts(kb) == ["Guess."]
@@ -181,6 +183,8 @@ def test_proposals_are_shown_accepted_and_rejected(kb, cli, hosted):
         (["add", " "], "'action' must be there"),
         (["add", "a", "--action", "b"], "not both"),
         (["add", "a", *TRIPLET], "--kind process"),
+        (["add", "--guidance", "g"], "--kind process"),
+        (["add", "--body", "b"], "'name' must be there"),
         (["add", "a", "--name", "n"], "'description' must be there"),
         (["edit", "ab1", "--topic", "t"], "no topic"),
         (["show", "ab"], "2 ids start with 'ab'"),

@@ -50,6 +50,14 @@ def test_a_file_with_banks_and_experiences_imports_whole(hosted):
     assert import_file(hosted, "both.json").added == 5
 
 
+def test_a_list_may_be_empty_and_null_is_a_field_left_out(hosted):
+    Path("list.json").write_text("[]")
+    assert import_file(hosted, "list.json") == ImportSummary(0)
+    Path("list.json").write_text('[{"kind": "experience", "condition": null, "action": "a"}]')
+    import_file(hosted, "list.json")
+    assert [entry.text for entry in hosted.snapshot().entries("experience")] == ["a"]
+
+
 def test_importing_again_changes_nothing_not_even_an_edit(hosted):
     import_file(hosted, SAMPLE)
     assert import_file(hosted, SAMPLE) == ImportSummary(1, 0, 4)
@@ -62,7 +70,10 @@ def test_importing_again_changes_nothing_not_even_an_edit(hosted):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("", "not valid JSON"),
+        ("", "the file is empty"),
+        (f"```json\n{TEXT}```", "line 1, column 1 .*found '```json'.*no code fence"),
+        ('{"E0": "a",\n}', "not valid JSON at line [12].*comma before a closing bracket"),
+        ('[{"kind": "experience", "action": "a", "note": "b"}]', "entry 1: .* no field 'note'"),
         (TEXT[:-9], "not valid JSON.*line 1[67]"),
         ("[" * 100_000, "not valid JSON"),
         (TEXT.encode("gb18030"), "save it as UTF-8"),
@@ -70,7 +81,7 @@ def test_importing_again_changes_nothing_not_even_an_edit(hosted):
         (json.dumps([BAND | {"lower": None}]), "entry 1: a usable band needs"),
         (json.dumps([BAND | {"model": "\ud800"}]), "entry 1: .*surrogate"),
         (json.dumps([BAND | {"report": {"note": "\ud800"}}]), "entry 1: .*surrogate"),
-        ("[]", "process_exp and final_exp"),
+        ('{"kind": "experience", "action": "a"}', "process_exp and final_exp.*a list of entries"),
         ('{"final_exp": []}', "final_exp: expected an object"),
         ('{"final_exp": {"Unit": "text"}}', "topic 'Unit': expected"),
         ('{"final_exp": {" ": []}}', "topic ' ': expected"),
@@ -94,6 +105,7 @@ def test_a_malformed_file_is_named_and_changes_nothing(knowledge, tmp_path, home
 def test_a_path_that_cannot_be_imported(knowledge, tmp_path):
     with (tmp_path / "huge.json").open("wb") as file:
         file.truncate(50_000_001)
-    for name, message in (("huge.json", "50 MB"), ("absent.json", "No such"), (".", "directory")):
+    causes = {"huge.json": "50 MB", "absent.json": "No such", ".": "directory", "a.zip": "unpack"}
+    for name, message in causes.items():
         with pytest.raises(InputError, match=message):
             import_file(knowledge, name)

@@ -49,6 +49,21 @@ def test_a_skill_imports_however_it_was_saved(kb, encoding):
     assert (found["text"], found["version"]) == ("Dates\nFor dates\n\n# One\n\n---\n\nTwo", "1.10")
 
 
+def test_a_revised_skill_replaces_its_earlier_import_and_a_namesake_does_not(kb):
+    def imported(description, body):
+        Path("SKILL.md").write_text(f"---\nname: dates\ndescription: {description}\n---\n{body}")
+        (fate,) = [name for name, n in kb("import", ".").items() if n and name != "revision"]
+        return fate, [(s["description"], s["body"]) for s in kb("list", "--kind", "skill")]
+
+    assert imported("A", "one") == ("added", [("A", "one")])
+    assert imported("A", "two") == ("updated", [("A", "two")])
+    assert imported("B", "two") == ("updated", [("B", "two")])
+    assert imported("A", "two") == ("kept", [("B", "two")])
+    assert imported("C", "other") == ("added", [("B", "two"), ("C", "other")])
+    kb("pin", kb("list", "--kind", "skill")[1]["id"])
+    assert imported("C", "new") == ("beside", [("B", "two"), ("C", "other"), ("C", "new")])
+
+
 def test_xskills_folder_imports_whole(kb, shared_data):
     folder = shared_data / "xskill-sample"
     assert kb("import", folder)["added"] == 4

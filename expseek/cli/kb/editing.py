@@ -40,7 +40,7 @@ def _with_fields(command: click.Command) -> click.Command:
 @_with_fields
 @click.command()
 @click.argument("text", required=False)
-@click.option("--kind", type=KINDS, help="Default: skill with --name, else experience.")
+@click.option("--kind", type=KINDS, help="Default: skill with a skill's options, else experience.")
 @store_settings
 def add(
     text: str | None, kind: str | None, settings: Settings, as_json: bool, **options: str | None
@@ -52,9 +52,9 @@ def add(
     from expseek.knowledge import control
 
     fields = _given(options)
-    if kind is None and "topic" in fields:
+    if kind is None and fields.keys() & {"topic", "behaviour", "mistake", "guidance"}:
         raise InputError("say which bank it is for: --kind process or --kind answer")
-    kind = kind or ("skill" if "name" in fields else "experience")
+    kind = kind or ("skill" if fields.keys() & {"name", "description", "body"} else "experience")
     if text is not None:
         field = {"experience": "action", "skill": "body"}.get(kind, "guidance")
         if fields.setdefault(field, text) != text:
@@ -66,7 +66,8 @@ def add(
         click.echo(
             f"This entry takes the place of the starter entries of the {kind} bank.", err=True
         )
-    report({**row(entry), "revision": revision}, f"Added {entry.id}; revision {revision}.", as_json)
+    text = f"{entry.id} is there already" if revision == before.revision else f"Added {entry.id}"
+    report({**row(entry), "revision": revision}, f"{text}; revision {revision}.", as_json)
 
 
 @_with_fields

@@ -9,6 +9,7 @@ from tempfile import NamedTemporaryFile
 import click
 import yaml
 
+from expseek.errors import InputError
 from expseek.knowledge import Entry
 from expseek.knowledge.formats.files import naming, parse_fields, read_text
 
@@ -22,8 +23,11 @@ def edited_fields(entry: Entry) -> Iterator[dict[str, str]]:
     text = "".join(f"{name}: {_block(entry.content[name])}" for name in names)
     with NamedTemporaryFile(prefix="expseek-", suffix=".yaml", delete=False) as file:
         file.write(text.encode())
-    click.edit(filename=file.name)
     with naming(f"your edit, kept in {file.name}"):
+        try:
+            click.edit(filename=file.name)
+        except click.ClickException as error:
+            raise InputError(f"{error.message}: check $VISUAL and $EDITOR") from None
         yield dict.fromkeys(names, "") | parse_fields(read_text(Path(file.name)), names)
     Path(file.name).unlink()
 

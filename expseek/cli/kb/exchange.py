@@ -6,6 +6,9 @@ import click
 
 from expseek.cli.kb.common import open_knowledge, report, store_settings
 from expseek.settings import Settings
+from expseek.text import counted
+
+_NOUNS = {"process": "process triplet", "answer": "answer triplet", "calibration": "band"}
 
 
 @click.command("import")
@@ -20,14 +23,14 @@ def import_entries(path: Path, settings: Settings, as_json: bool) -> None:
     from expseek.knowledge import import_file
 
     done = import_file(open_knowledge(settings), path)
-    counts = [f"{done.added} added", f"{done.unchanged} already there"]
+    counts = [f"{done.added:,} added", f"{done.unchanged:,} already there"]
     for count, fate in (
         (done.updated, "updated"),
         (done.kept, "skipped (kept your later wording)"),
         (done.beside, "added beside your entry with the same id (kept both)"),
     ):
         if count:
-            counts.append(f"{count} {fate}")
+            counts.append(f"{count:,} {fate}")
     report(done._asdict(), f"{', '.join(counts)}; revision {done.revision}", as_json)
 
 
@@ -44,7 +47,7 @@ def export(folder: Path, force: bool, settings: Settings, as_json: bool) -> None
 
     snapshot = open_knowledge(settings).snapshot()
     counts = export_pack(snapshot, folder, force=force)
-    held = ", ".join(f"{count} {kind}" for kind, count in counts.items()) or "empty"
+    held = ", ".join(counted(n, _NOUNS.get(kind, kind)) for kind, n in counts.items()) or "empty"
     document = {"path": str(folder.resolve()), "revision": snapshot.revision, "counts": counts}
     report(document, f"Exported revision {snapshot.revision} ({held}) to {folder}", as_json)
 

@@ -46,12 +46,16 @@ def _file(file: Path) -> list[Record]:
     if file.suffix.lower() in (".md", ".markdown"):
         return [skills.read_skill(file)]
     with naming(file):
+        if file.suffix.lower() in (".zip", ".skill"):
+            raise InputError("an archive: unpack it, and import the folder")
         document = read_json(file)
-        if isinstance(document, list) and document:
+        if isinstance(document, list):
             return packs.listed_records(document)
         if xskill.holds_experiences(document):
             triplets = banks.triplets(document) if banks.holds_banks(document) else ()
             return [*xskill.experiences(document), *triplets]
-        if not packs.is_manifest(document):
+        if banks.holds_banks(document):
             return list(banks.triplets(document))
+        if not packs.is_manifest(document):
+            raise InputError(f"{banks.EXPECTED} or with experiences, or a list of entries")
     return packs.read_pack(file.parent)

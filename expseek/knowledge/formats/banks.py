@@ -13,6 +13,7 @@ from expseek.text import clip, storable
 
 _BANKS: dict[str, StepKind] = {"process_exp": "process", "final_exp": "answer"}
 _TOPIC_LIST = "label_pool"
+EXPECTED = f"expected a JSON object with the banks {' and '.join(_BANKS)}"
 
 
 class _Lesson(BaseModel):
@@ -25,15 +26,12 @@ def holds_banks(document: Any) -> bool:
     return isinstance(document, dict) and bool(document.keys() & _BANKS)
 
 
-def triplets(document: Any) -> Iterator[Triplet]:
-    expected = f"expected a JSON object with the banks {' and '.join(_BANKS)}"
-    if not holds_banks(document):
-        raise InputError(f"{expected}, or with experiences")
+def triplets(document: dict[str, Any]) -> Iterator[Triplet]:
     for name, bank in document.items():
         if name in _BANKS:
             yield from _bank(name, bank)
         elif isinstance(bank, dict) and any(isinstance(value, list) for value in bank.values()):
-            raise InputError(f"{expected}, but found a bank named {clip(name, 60)!r}")
+            raise InputError(f"{EXPECTED}, but found a bank named {clip(name, 60)!r}")
 
 
 def _bank(name: str, bank: Any) -> Iterator[Triplet]:

@@ -34,6 +34,8 @@ def naming(place: object) -> Iterator[None]:
         field = ".".join(map(str, first["loc"]))
         if first["type"] in ("missing", "string_too_short", "string_type"):
             raise InputError(f"{place}: {field!r} must be there, and hold text") from None
+        if first["type"] == "extra_forbidden":
+            raise InputError(f"{place}: there is no field {field!r}: take it out") from None
         raise InputError(": ".join(filter(None, (str(place), field, first["msg"])))) from None
 
 
@@ -44,9 +46,12 @@ def read_text(file: Path) -> str:
     if len(data) > limit:
         raise InputError(f"over the limit of {MOST_MEGABYTES} MB: split it into several files")
     try:
-        return data.decode(json.detect_encoding(data))
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:
         raise InputError("not UTF-8 text: save it as UTF-8") from None
+    if not text.strip():
+        raise InputError("the file is empty")
+    return text
 
 
 def read_json(file: Path) -> Any:
@@ -57,6 +62,13 @@ def read_json(file: Path) -> Any:
         document = json.loads(text, object_pairs_hook=_without_repeats)
     except InputError:
         raise
+    except json.JSONDecodeError as error:
+        found = clip(text[error.pos :].partition("\n")[0].strip(), 30)
+        raise InputError(
+            f"not valid JSON at line {error.lineno}, column {error.colno} ({error.msg}, found "
+            f"{found!r}): expected one whole value, with no code fence, comment or comma before "
+            "a closing bracket"
+        ) from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"not valid JSON ({error})") from None
     if isinstance(document, list):

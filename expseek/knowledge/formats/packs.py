@@ -23,7 +23,7 @@ from expseek.knowledge.records import (
     Text,
     Triplet,
 )
-from expseek.text import storable
+from expseek.text import counted, storable
 
 FORMAT = "expseek-pack"
 VERSION = 1
@@ -100,8 +100,8 @@ def check_replaceable(folder: Path, known: Container[str]) -> None:
         if lost := sum(record.content_id not in known for record in records):
             raise InputError(
                 f"{folder / name} holds what this knowledge base never has ({lost} of "
-                f"{len(records)} entries): check --home, import the pack first, or overwrite it "
-                "with --force"
+                f"{counted(len(records), 'entry', 'entries')}): check --home, import the pack "
+                "first, or overwrite it with --force"
             )
 
 
@@ -153,7 +153,8 @@ def _record(item: Any) -> Record:
         raise InputError(f"expected an object whose 'kind' is one of {', '.join(ENTRY_TYPES)}")
     if item.get("origin") == "starter":
         raise InputError("starter entries come with expseek: give this copy another 'origin'")
-    return ENTRY_TYPES[item["kind"]].model_validate({"origin": "imported", **item})
+    given = {name: value for name, value in item.items() if value is not None}
+    return ENTRY_TYPES[item["kind"]].model_validate({"origin": "imported", **given})
 
 
 def _read_manifest(folder: Path) -> _Manifest:
