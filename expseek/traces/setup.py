@@ -16,7 +16,8 @@ _RECORDED = {name for name in Settings.model_fields if not name.endswith("_key")
 
 
 def setup_of(settings: Settings) -> dict[str, Any]:
-    values = settings.model_dump(mode="json", include=_RECORDED)
+    unset = {"max_tokens"} - settings.model_fields_set  # Given again, it would uncap a tiny model.
+    values = settings.model_dump(mode="json", include=_RECORDED - unset)
     return {
         name: _LEFT_OUT if _may_hold_a_key(name, value) else value for name, value in values.items()
     }
@@ -25,15 +26,23 @@ def setup_of(settings: Settings) -> dict[str, Any]:
 def settings_of(trace: Trace, current: Settings, given: Collection[str]) -> Settings:
     """The run's settings, but for those `given` now.
 
-    An address that is set now wins too, since the keys that are set now belong to it.
+    An address that is set now fills in for one that is not recorded.
     """
     if "setup" not in trace:
         raise InputError(
             f"the run {trace['run_id']} was made by another program's agent or tools, "
             "so only that program can run it on"
         )
-    kept = {*given, *(name for name in current.model_fields_set if name.endswith("_url"))}
-    recorded = {name: value for name, value in trace["setup"].items() if name in _RECORDED - kept}
+    wanted = _RECORDED.difference(given)
+    recorded = {name: value for name, value in trace["setup"].items() if name in wanted}
+    for name in sorted(recorded):
+        now = name.endswith("_url") and getattr(current, name)
+        # The keys that are set now belong to the new address, and the run's text to the old one.
+        if now and (then := recorded.pop(name)) not in (None, _LEFT_OUT, now):
+            raise InputError(
+                f"the run used {then}, and the environment sets another address: "
+                f"choose one with {flag(name)}"
+            )
     # The default address would send the run to a service that the user never chose.
     if missing := [flag(name) for name, value in recorded.items() if value == _LEFT_OUT]:
         raise InputError(

@@ -8,7 +8,9 @@ import time
 
 import pytest
 
+from expseek import Settings
 from expseek.traces import read_trace
+from expseek.traces.setup import settings_of, setup_of
 from tests.support.loopback import CUT
 from tests.support.runs import QUESTION, REPOSITORY, RIGHT, SEARCH, ask, by_turn
 from tests.support.scripted import advice, answer, call, completion, refusal
@@ -154,13 +156,22 @@ def test_a_failed_run_resumes_with_its_own_settings_and_no_key(scripted, cli, ho
     assert len(script.bodies["agent"]) == 3
 
 
-def test_a_key_goes_only_to_the_address_that_is_set_with_it(scripted, cli, home, monkeypatch):
+def test_between_two_addresses_the_user_chooses(scripted, cli, home):
     old = scripted([SEARCH, refusal(401, "no")])
     cli("ask", QUESTION)
     new = scripted([RIGHT])
-    monkeypatch.setenv("OPENAI_API_KEY", "for-the-new-one")
-    assert cli("resume", only_trace(home)["run_id"]).out == "1874\n"
+    refused = cli("resume", run_id := only_trace(home)["run_id"])
+    assert (refused.code, old.url in refused.err, "--base-url" in refused.err) == (2, True, True)
+    assert not new.server.requests
+    assert cli("resume", run_id, "--base-url", new.url).out == "1874\n"
     assert (len(old.bodies["agent"]), len(new.bodies["agent"])) == (2, 1)
+
+
+@pytest.mark.parametrize(("given", "tokens"), [({}, 256), ({"max_tokens": 2048}, 2048)])
+def test_a_tiny_model_goes_on_with_its_own_step_length(given, tokens):
+    model = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
+    trace = {"run": {"model": model}, "setup": setup_of(Settings(model=model, **given))}
+    assert settings_of(trace, Settings(), given=[]).step_tokens == tokens
 
 
 def test_a_trace_cut_after_any_node_resumes_to_the_same_run(scripted, cli, home):
