@@ -21,7 +21,7 @@ from langgraph.types import Command
 from expseek.middleware.calling import Handler
 from expseek.middleware.closing import close
 from expseek.middleware.prompting import guidance_text
-from expseek.middleware.state import Changes, ExperienceState, no_run
+from expseek.middleware.state import Changes, ExperienceState, check_names_are_free, no_run
 from expseek.middleware.stepping import take_step
 from expseek.models.roles import callers_model, open_models
 from expseek.operations.coach import Coach, open_coach
@@ -53,6 +53,7 @@ class ExperienceMiddleware(AgentMiddleware[ExperienceState, Any, Any]):
         self._lock = threading.Lock()
 
     def before_agent(self, state: ExperienceState, runtime: Runtime[Any]) -> Update:
+        check_names_are_free(state)
         return no_run()
 
     def wrap_model_call(

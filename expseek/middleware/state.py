@@ -7,6 +7,7 @@ from langchain.agents.middleware.types import AgentState, OmitFromInput, Private
 from langchain_core.messages import AnyMessage
 from typing_extensions import TypedDict
 
+from expseek.errors import InputError
 from expseek.guidance.conclusion import no_conclusion
 from expseek.operations.recording import recorded
 from expseek.records import Bands, Briefing, Conclusion, Run, Step, Usage, total_usage
@@ -47,6 +48,16 @@ def no_run() -> Update:
     cost = {"usage": total_usage(), "seconds": 0.0}
     blank: Update = {"run_id": "", "steps": [], "expseek_structured": {}, "briefing": None}
     return {**no_conclusion(), **cost, **blank}
+
+
+def check_names_are_free(state: Mapping[str, Any]) -> None:
+    """Before a thread's first turn, a value under one of our names can only be the host's."""
+    taken = [name for name in ("steps", *_RESULT, *_PRIVATE) if state.get(name)]
+    if taken and "expseek_structured" not in state:
+        raise InputError(
+            f"ExperienceMiddleware would overwrite {', '.join(taken)} in the agent's state: "
+            "give yours another name"
+        )
 
 
 class Changes:

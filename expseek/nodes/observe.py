@@ -1,7 +1,7 @@
 """Runs the step's tool calls, then records the gate's decision on the step with its result."""
 
 import threading
-from typing import Any, cast
+from typing import Any
 
 from langchain_core.messages import AIMessage, ToolCall, ToolMessage
 from langchain_core.tools import BaseTool, StructuredTool, Tool
@@ -23,12 +23,15 @@ def observe(state: State, agent: Agent) -> Update:
     run, (*earlier, step) = state["run"], state["steps"]
     messages = []
     if step["tool_calls"]:
+        # They are taken from the message, which a host may have edited with `update_state`.
+        calls = next(m for m in reversed(state["messages"]) if isinstance(m, AIMessage)).tool_calls
+        step = {**step, "tool_calls": [{"name": c["name"], "arguments": c["args"]} for c in calls]}
         scope = RunScope(state["run_id"], run_images(run, earlier), has_run_code=_ran_code(earlier))
         with in_run(scope):
-            if len(step["tool_calls"]) > 1 and agent.tools.are_built_in:
-                messages = _run_separately(state, agent, scope)
+            if len(calls) > 1 and agent.tools.are_built_in:
+                messages = _run_separately(state, agent, calls, scope)
             else:
-                messages = _run_tools(state, agent)
+                messages = _run_tools(state, agent, calls)
         step = observed(step, messages, run["question"], agent.settings.observation_limit)
         for message in filter(has_report, messages):
             message.artifact = None  # The step keeps it.
@@ -41,9 +44,10 @@ def _ran_code(steps: list[Step]) -> bool:
     return any(call["name"] == "run_python" and call["arguments"].get("code") for call in calls)
 
 
-def _run_separately(state: State, agent: Agent, scope: RunScope) -> list[ToolMessage]:
+def _run_separately(
+    state: State, agent: Agent, calls: list[ToolCall], scope: RunScope
+) -> list[ToolMessage]:
     """Side by side, saving each result as it comes, so that a resumed run repeats none."""
-    calls = cast(AIMessage, state["messages"][-1]).tool_calls
     saved = state.get("finished_calls", [])
     finished = {_place(fields["tool_call_id"]): ToolMessage(**fields) for fields in saved}
     for message in filter(has_report, finished.values()):
@@ -55,7 +59,9 @@ def _run_separately(state: State, agent: Agent, scope: RunScope) -> list[ToolMes
     def run(call: ToolCall) -> ToolMessage:
         if message := finished.get(_place(call["id"] or "")):
             return message.model_copy(update={"tool_call_id": call["id"]})
-        (message,) = _run_tools({**state, "messages": [AIMessage("", tool_calls=[call])]}, agent)
+        (message,) = _run_tools(
+            {**state, "messages": [AIMessage("", tool_calls=[call])]}, agent, [call]
+        )
         with saving:
             record_call(agent.traces, state, message)
         return message
@@ -68,8 +74,8 @@ def _place(call_id: str) -> str:
     return call_id.rpartition("_")[2]
 
 
-def _run_tools(state: State, agent: Agent) -> list[ToolMessage]:
-    names = [call["name"] for call in state["steps"][-1]["tool_calls"]]
+def _run_tools(state: State, agent: Agent, calls: list[ToolCall]) -> list[ToolMessage]:
+    names = [call["name"] for call in calls]
     node = agent.tools.node(names)
     if any(_prefers_async(node.tools_by_name.get(name)) for name in names):
         output = wait_for(node.ainvoke(state))

@@ -54,6 +54,19 @@ def test_parallel_results_answer_their_calls_on_a_branch(scripted):
     assert [each.tool_call_id for each in results] == [each["id"] for each in calling.tool_calls]
 
 
+@pytest.mark.parametrize("more", ["", call(query="ferry")], ids=["one call", "two calls"])
+def test_a_call_that_the_host_edits_is_run_and_recorded_as_edited(scripted, more):
+    script = scripted([call(query="unwanted") + more, RIGHT])
+    graph = create_graph(settings=Settings(trigger="never"), checkpointer=InMemorySaver())
+    calling = graph.invoke(INPUT, THREAD, interrupt_before=["observe"])["messages"][-1]
+    calling.tool_calls[0]["args"] = {"query": "lighthouse"}
+    graph.update_state(THREAD, {"messages": [calling, ("user", "Edited.")]})
+    step = graph.invoke(None, THREAD)["steps"][0]
+    assert step["tool_calls"][0] == {"name": "search", "arguments": {"query": "lighthouse"}}
+    assert "1874" in step["observation"]
+    assert "unwanted" not in script.prompts("agent")[1]
+
+
 @pytest.mark.parametrize(
     "bad", [[("robot", "Hello")], [{"content": "Hello"}], [7], 7, None], ids=str
 )

@@ -5,7 +5,7 @@ import sys
 import threading
 
 import pytest
-from langchain.agents import create_agent
+from langchain.agents import AgentState, create_agent
 from langchain.agents.middleware import (
     HumanInTheLoopMiddleware,
     ModelCallLimitMiddleware,
@@ -22,6 +22,7 @@ from langgraph.types import Command
 from pydantic import BaseModel
 
 from expseek import Settings
+from expseek.errors import InputError
 from expseek.middleware import ExperienceMiddleware
 from tests.support.native import guided_agent, looks, lookup, says
 from tests.support.runs import INPUT, QUESTION, REPOSITORY, by_turn
@@ -225,6 +226,16 @@ def test_a_retry_that_succeeds_is_an_ordinary_step(scripted):
     script = scripted([looks("lit"), refusal(500, "down"), says("1874")])
     result = guided_agent(script, others=[ModelRetryMiddleware(initial_delay=0)]).invoke(INPUT)
     assert (result["answer"], result["stop_reason"]) == ("1874", "answer")
+
+
+def test_a_hosts_own_values_under_our_names_are_not_overwritten(scripted):
+    class Planned(AgentState):
+        steps: list[str]
+        run_id: str
+
+    agent = guided_agent(scripted([says("1874")]), state_schema=Planned)
+    with pytest.raises(InputError, match="overwrite steps, run_id"):
+        agent.invoke(INPUT | {"steps": ["plan"], "run_id": "mine"})
 
 
 def test_a_hosts_own_limit_leaves_the_doubted_answer_standing(scripted):
