@@ -71,6 +71,7 @@ def test_every_orientation(store, tmp_path, kind, orientation):
     [
         ("JPEG", "CMYK", (0, 255, 255, 0), (255, 0, 0)),
         ("PNG", "RGBA", (0, 0, 0, 0), (255, 255, 255)),
+        ("PNG", "RGBA", (255, 255, 255, 0), (255, 255, 255)),
         ("PNG", "LA", (0, 128), (127, 127, 127)),
         ("PNG", "I;16", 32896, (128, 128, 128)),
         ("TIFF", "I;16B", 32896, (128, 128, 128)),
@@ -103,6 +104,21 @@ def test_levels_beyond_eight_bits_are_stretched(store, levels, seen):
     assert list(decoded(store.data_url(reference)).convert("L").tobytes()) == seen
 
 
+def test_a_large_image_is_stretched_as_a_whole(store):
+    levels = np.float32([0, 1000, 3000]).repeat(700_000).reshape(-1, 1000)
+    with Image.open(
+        store.original(store.add(encoded(Image.fromarray(levels), "TIFF"), "a"))
+    ) as kept:
+        assert np.array_equal(kept, levels * 85 / 1000)
+
+
+@pytest.mark.parametrize(("ink", "backdrop"), [(255, 128), (0, 255)])
+def test_lettering_on_nothing_stays_visible(store, ink, backdrop):
+    logo = Image.frombytes("LA", (2, 1), bytes([ink, 255, 0, 0]))
+    view = decoded(store.data_url(store.add(encoded(logo), "logo.png")))
+    assert list(view.convert("L").tobytes()) == [ink, backdrop]
+
+
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
@@ -110,8 +126,9 @@ def test_levels_beyond_eight_bits_are_stretched(store, levels, seen):
         (b"<svg/>", "not a JPEG"),
         *((encoded(PICTURE, kind)[:700], "truncated") for kind in ("PNG", "JPEG", "WEBP", "BMP")),
         (png_claiming(30000, 30000), r"too large \(30000x30000"),
+        (encoded(PICTURE, icc_profile=bytes(2**21)), "metadata is too large"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_bad_image_is_refused_by_name(store, data, cause):
     with pytest.raises(InputError, match=f"cat.png: .*{cause}"):

@@ -52,7 +52,9 @@ def decoding(name: str) -> Iterator[None]:
         raise
     except (DecompressionBombError, MemoryError):
         raise _refusal(name, "it is too large: scale it down") from None
-    except DAMAGE:
+    except DAMAGE as error:
+        if "MAX_TEXT" in str(error):  # Pillow's limits on what a PNG's metadata unpacks to.
+            raise _refusal(name, "its metadata is too large: save it without") from None
         raise _refusal(name, "it is corrupt or truncated") from None
 
 

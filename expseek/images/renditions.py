@@ -1,6 +1,7 @@
 """The upright copy that code gets, and the scaled ones that a model sees or a search compares."""
 
 import math
+from collections.abc import Iterator
 from contextlib import suppress
 from io import BytesIO
 from typing import TYPE_CHECKING
@@ -8,11 +9,14 @@ from typing import TYPE_CHECKING
 from expseek.images.reading import DAMAGE, decoding, open_image
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
     from PIL.Image import Image
 
 MODEL_PIXELS = 1_200_000
 _LONGEST_SIDE = 4096
 _LARGEST_PNG = 500_000
+_PALE = 192
+_LEVELS_AT_ONCE = 1_000_000
 _ORIENTATION_TAG = 0x0112
 _TURNS = {
     2: "FLIP_LEFT_RIGHT", 3: "ROTATE_180", 4: "FLIP_TOP_BOTTOM", 5: "TRANSPOSE",
@@ -21,11 +25,11 @@ _TURNS = {
 
 
 def thumbnail(data: bytes, name: str, side: int) -> "Image":
-    """The picture as a model would see it, squeezed into a square."""
+    """The picture upright and on white, squeezed into a square."""
     with decoding(name):
         source = open_image(data, name)
         source.draft(None, (side * 16, side * 16))
-        return _on_white(_plain(_upright(source))).resize((side, side))
+        return _opaque(_plain(_upright(source)), "white").resize((side, side))
 
 
 def renditions(data: bytes, name: str) -> dict[str, bytes]:
@@ -39,7 +43,8 @@ def renditions(data: bytes, name: str) -> dict[str, bytes]:
             files = {"original.jpg" if is_photo else "original.png": data}
         else:
             files = {"original.png": _encode(original, "PNG", compress_level=1, exif=_exif(source))}
-        view = _on_white(_scaled(plain))
+        scaled = _scaled(plain)
+        view = _opaque(scaled, "grey" if _is_pale_cutout(scaled) else "white")
         if not is_photo and len(lossless := _encode(view, "PNG")) <= _LARGEST_PNG:
             return {**files, "view.png": lossless}
         return {**files, "view.jpg": _encode(view, "JPEG", quality=90)}
@@ -79,21 +84,24 @@ def _eight_bit(image: "Image") -> "Image":
     import numpy as np
     from PIL.Image import fromarray
 
-    levels = np.array(image, np.float64)
-    finite = np.isfinite(levels)
-    black, white = (
-        levels.min(where=finite, initial=np.inf),
-        levels.max(where=finite, initial=-np.inf),
-    )
+    def strips() -> Iterator["NDArray[np.float64]"]:
+        rows = max(1, _LEVELS_AT_ONCE // image.width)
+        for top in range(0, image.height, rows):
+            box = 0, top, image.width, min(top + rows, image.height)
+            yield np.array(image.crop(box), np.float64)
+
+    black, white = np.inf, -np.inf
+    for levels in strips():
+        finite = levels[np.isfinite(levels)]
+        black, white = finite.min(initial=black), finite.max(initial=white)
     scales = (1, 255, 65535) if image.mode.startswith("I;16") else (1, 255)
     if black >= 0 and white <= scales[-1]:
         black, white = 0, next(full for full in scales if white <= full)
     elif black == white:
         black, white = sorted((0, white))
-    levels -= black
-    levels *= 255 / (white - black)
-    np.nan_to_num(levels, copy=False, posinf=255, neginf=0)
-    return fromarray(levels.round(out=levels).astype(np.uint8))
+    stretched = ((levels - black) * (255 / (white - black)) for levels in strips())
+    rounded = (np.nan_to_num(levels, posinf=255, neginf=0).round() for levels in stretched)
+    return fromarray(np.concatenate([levels.astype(np.uint8) for levels in rounded]))
 
 
 def _scaled(image: "Image") -> "Image":
@@ -104,10 +112,20 @@ def _scaled(image: "Image") -> "Image":
     return image.resize((width, height), Resampling.LANCZOS, reducing_gap=1.5)
 
 
-def _on_white(image: "Image") -> "Image":
+def _is_pale_cutout(image: "Image") -> bool:
+    """Such as white lettering on nothing, which would vanish on white."""
+    from PIL.ImageStat import Stat
+
+    if image.mode != "RGBA":
+        return False
+    visible = Stat(image.convert("L"), image.getchannel("A"))
+    return visible.sum[0] > _PALE * visible.count[0]
+
+
+def _opaque(image: "Image", backdrop: str) -> "Image":
     from PIL.Image import new
 
-    sheet = new("RGB", image.size, "white")
+    sheet = new("RGB", image.size, backdrop)
     sheet.paste(image, mask=image if image.mode == "RGBA" else None)
     return sheet
 
