@@ -93,6 +93,6 @@ def _sample(
             for offset, (run, grade) in enumerate(
                 zip(group, grade_by_agreement(group), strict=True)
             ):
-                if run["grade"]["by"] != "feedback":
+                if run["grade"]["by"] in ("unscored", "agreement"):  # A known grade stands.
                     runs[start + offset] = regrade(run, {**run, "grade": grade})
     return [(task, run) for (task, _), run in zip(jobs, runs, strict=True)]

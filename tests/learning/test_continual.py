@@ -49,6 +49,16 @@ def test_questions_without_answers_are_graded_by_agreement_or_left_out(scripted,
     assert len(own(cli, "answer")) == 1
 
 
+def test_a_provisional_grade_never_replaces_a_known_one(scripted, cli):
+    turns = iter(range(99))
+    scripted(pupil(lambda body: next(turns) % 5 == 0), Teacher())
+    Path("questions.csv").write_text(f"question\n{QUESTION}")
+    for tasks in (write_tasks(), "questions.csv"):
+        runs = cli("learn", tasks, "--limit", 1, "--only", "banks", "--json").json["runs"]
+        assert (runs["right"], runs["wrong"], runs["provisional"]) == (1, 4, 0)
+        assert len(own(cli, "answer")) == 1
+
+
 def test_provisional_grades_mostly_agree_with_the_recorded_ones(shared_data):
     pairs = [
         (grade["correct"], run["grade"]["correct"])
