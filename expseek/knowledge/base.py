@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from expseek.errors import InputError, ServiceError
 from expseek.knowledge.changes import Accepted, Change, Proposal, checked
 from expseek.knowledge.embedder import Embedder, Matrix
-from expseek.knowledge.journal import Journal, insert_vectors
+from expseek.knowledge.journal import Journal
 from expseek.knowledge.parts import Parts, ServerParts, parts, server_parts
 from expseek.knowledge.records import ENTRY_KINDS, Record, digest, searched_texts
 from expseek.knowledge.snapshot import Scorer, Snapshot
@@ -91,10 +91,9 @@ class KnowledgeBase:
         """Embeds the records first, so that other writers do not wait for the embedder."""
         journal, vectors, _ = self._parts()
         self.check_writable()
-        unsaved = vectors.unsaved(searched_texts(records))
+        vectors.save(searched_texts(records))
         with journal.database.transaction() as connection:
             yield Transaction(journal.database, connection)
-            insert_vectors(connection, vectors.identity, unsaved)
         if self._server():
             try:
                 self.publish()

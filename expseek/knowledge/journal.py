@@ -1,7 +1,6 @@
 """Every version of every record, by revision. All else can be rebuilt from this."""
 
 import json
-import sqlite3
 from collections.abc import Iterable, Mapping
 from typing import Annotated, NamedTuple, TypeVar
 
@@ -170,8 +169,9 @@ class Journal:
         return next((vector for (vector,) in self.database.read(query, embedder=embedder)), None)
 
     def keep_vectors(self, embedder: str, vectors: Mapping[str, bytes]) -> None:
+        rows = ((embedder, digest, vector) for digest, vector in vectors.items())
         with self.database.transaction() as connection:
-            insert_vectors(connection, embedder, vectors)
+            connection.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?, ?)", rows)
 
     def _entries(
         self, revision: int, wanted: str, index: str = "topic", limit: int = -1, **values: object
@@ -192,10 +192,3 @@ class Journal:
             return adapter.validate_json(text)
         except ValidationError as error:
             raise self.database.damaged() from error
-
-
-def insert_vectors(
-    connection: sqlite3.Connection, embedder: str, vectors: Mapping[str, bytes]
-) -> None:
-    rows = ((embedder, digest, vector) for digest, vector in vectors.items())
-    connection.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?, ?)", rows)

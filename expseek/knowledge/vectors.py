@@ -29,15 +29,13 @@ class Vectors:
         """Only entries are saved: the journal does not grow with what is searched for."""
         if not texts:
             return np.empty((0, 0), dtype=np.float32)
-        saved, unsaved = self._find(texts)
+        wanted = {digest(text): text for text in texts}
+        saved = self._journal.vectors(self.identity, wanted)
+        unsaved = self._remembered({key: text for key, text in wanted.items() if key not in saved})
         if save and unsaved:
             self._journal.keep_vectors(self.identity, unsaved)
         found = saved | unsaved
         return np.stack([np.frombuffer(found[digest(text)], _STORED_AS) for text in texts])
-
-    def unsaved(self, texts: list[str]) -> dict[str, bytes]:
-        """The vectors that the journal lacks for these texts, by digest."""
-        return self._find(texts)[1]
 
     def save(self, texts: list[str]) -> None:
         """In batches, so that memory stays small and a failure loses little."""
@@ -55,11 +53,6 @@ class Vectors:
                 f"that to {OPTION}"
             )
         return rows
-
-    def _find(self, texts: list[str]) -> tuple[dict[str, bytes], dict[str, bytes]]:
-        wanted = {digest(text): text for text in texts}
-        saved = self._journal.vectors(self.identity, wanted)
-        return saved, self._remembered({k: text for k, text in wanted.items() if k not in saved})
 
     def _remembered(self, wanted: dict[str, str]) -> dict[str, bytes]:
         """Threads embed different texts side by side, and wait for each other on the same text."""

@@ -3,9 +3,11 @@ from pathlib import Path
 
 import pytest
 
-from expseek.errors import InputError
-from expseek.knowledge import ImportSummary, Triplet, import_file
+from expseek.errors import InputError, ServiceError
+from expseek.knowledge import ImportSummary, KnowledgeBase, Triplet, import_file
+from expseek.settings import Settings
 from tests.knowledge import support
+from tests.support.loopback import Response
 
 BAND = support.BAND.model_dump()
 SAMPLE = Path(__file__).with_name("bank.json")
@@ -56,6 +58,20 @@ def test_a_list_may_be_empty_and_null_is_a_field_left_out(hosted):
     Path("list.json").write_text('[{"kind": "experience", "condition": null, "action": "a"}]')
     import_file(hosted, "list.json")
     assert [entry.text for entry in hosted.snapshot().entries("experience")] == ["a"]
+
+
+def test_an_import_that_its_embedder_cuts_short_goes_on_from_there(serve):
+    def embed(request):
+        return Response(status=401) if len(server.requests) == 34 else support.embeddings(request)
+
+    server = serve(embed)
+    knowledge = KnowledgeBase(Settings(embedding_model="random", embedding_base_url=server.url))
+    Path("many.json").write_text(json.dumps({"experiences": [f"tip {n}" for n in range(1100)]}))
+    with pytest.raises(ServiceError):
+        import_file(knowledge, "many.json")
+    assert knowledge.snapshot().revision == 0
+    assert import_file(knowledge, "many.json").added == 1100
+    assert support.embedded(server).count("tip 0") == 1
 
 
 def test_importing_again_changes_nothing_not_even_an_edit(hosted):

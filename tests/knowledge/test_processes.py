@@ -36,8 +36,8 @@ def test_two_writers_and_a_reader_lose_nothing(hosted, home):
 def test_a_kill_in_mid_commit_leaves_the_last_revision(hosted):
     hosted.commit("Add", lessons(3))
     code = """
-        import expseek.knowledge.base as base
-        base.insert_vectors = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+        import expseek.knowledge.transaction as transaction
+        transaction._now = lambda: os.kill(os.getpid(), signal.SIGKILL)  # At the last write.
         old = [entry.id for entry in knowledge.snapshot().entries()]
         large = [Experience(action=f"{n} " + "long " * 100_000) for n in range(10)]
         knowledge.commit("Replace", large, old)
