@@ -1,11 +1,13 @@
 """Checks an answer against the words of what the run read."""
 
 import re
+import threading
 from decimal import Decimal
 from functools import lru_cache
 from itertools import combinations
 from typing import NamedTuple
 
+from cachetools import LRUCache, cached
 from py_rust_stemmers import SnowballStemmer
 
 from expseek.records import Citation, Passage, Run, Step
@@ -35,7 +37,7 @@ _FILLER = frozenset(
     )
 )
 _stemmer = SnowballStemmer("english")
-_once_a_passage = lru_cache(maxsize=1024)  # Each guidance looks at all that the run has read.
+_KEPT_STEMS = 300_000  # Each guidance looks at all that its run has read.
 
 
 class _Sentence(NamedTuple):
@@ -131,7 +133,7 @@ def unanswered(question: str, steps: list[Step]) -> list[str]:
     return [word for word in dict.fromkeys(terms(question)) if content_words(word) - known]
 
 
-@_once_a_passage
+@lru_cache(maxsize=1024)
 def _shared_words(text: str, question: str) -> set[str]:
     return content_words(text) & content_words(" ".join(terms(question)))
 
@@ -171,7 +173,11 @@ def _sentences(steps: list[Step]) -> list[_Sentence]:
     return list(found.values())
 
 
-@_once_a_passage
+def _stems_in(split: list[_Sentence]) -> int:
+    return 1 + sum(len(each.stems) for each in split)
+
+
+@cached(LRUCache(_KEPT_STEMS, _stems_in), lock=threading.Lock())
 def _split(source: str, text: str, rank: int) -> list[_Sentence]:
     return [_Sentence(source, quote, stems(quote), rank) for quote in sentences(text)]
 
