@@ -9,6 +9,7 @@ from expseek.cli.options import with_settings
 from expseek.cli.output import print_json, printable
 from expseek.errors import InputError
 from expseek.settings import Settings
+from expseek.text import counted
 
 if TYPE_CHECKING:
     from expseek.knowledge import Calibration
@@ -78,7 +79,7 @@ def calibrate(
     notes = _notes(fitted[0], runs, test_runs or [], settings)
     if len(stored) < len(decided):
         notes.append(
-            "The answer band in force stays: trials of guidance set it, and these are none."
+            "The answer band in force stays: trials of guidance set it, and these runs hold none."
         )
     if as_json:
         document = fitted[0].model_dump(include={"model", "top_logprobs", "method"})
@@ -134,5 +135,7 @@ def _notes(
             f"and {fitted.top_logprobs} logprobs a token."
         )
     if repeated := {run["run_id"] for run in runs} & {run["run_id"] for run in test}:
-        notes.append(f"{len(repeated)} --test runs were also fitted to, which flatters the test.")
+        notes.append(
+            f"The fit has seen {counted(len(repeated), '--test run')}, which flatters the test."
+        )
     return notes

@@ -12,14 +12,16 @@ from expseek.evaluation.tasks import Task
 from expseek.knowledge import Calibration, Change, KnowledgeBase
 from expseek.learning import experiences, skills
 from expseek.learning.calibration.dosing import LEAST_TRIALS, unless_better_tried
+from expseek.learning.calibration.samples import is_calibration_run
 from expseek.learning.cases import Case, awaits_retry, cases_of, is_right, is_scored
 from expseek.learning.critique import read_cases
 from expseek.learning.lessons import Study, is_ours
 from expseek.learning.recalibration import recalibrate
-from expseek.learning.sampling import is_calibration_run, sample_rollouts, sample_trials
+from expseek.learning.sampling import sample_rollouts, sample_trials
 from expseek.learning.topics import file_triplets
 from expseek.learning.triplets import write_triplets
 from expseek.settings import STEP_KINDS
+from expseek.text import counted
 from expseek.traces import Trace
 
 Item = TypeVar("Item")
@@ -111,7 +113,7 @@ class Learner:
         if harvest.receipts:
             self._knowledge.learn(
                 Change(
-                    message=f"Learn from {len(cases)} questions",
+                    message=f"Learn from {counted(len(cases), 'question')}",
                     put=tuple(sorted(harvest.put, key=lambda entry: entry.kind)),
                     remove=tuple(sorted(harvest.remove)),
                     receipts=tuple(sorted(set(harvest.receipts))),

@@ -1,14 +1,15 @@
 """Fits a model's bands again at the end of learning, on all its graded runs in the home."""
 
 from contextlib import suppress
+from typing import cast
 
 from expseek.errors import InputError
 from expseek.knowledge import Calibration
 from expseek.learning.calibration import calibrate, worth_storing
 from expseek.learning.cases import is_scored
-from expseek.learning.sampling import is_calibration_run
 from expseek.settings import Settings
 from expseek.traces import Trace, TraceStore
+from expseek.traces.format import plain_steps
 
 
 def recalibrate(
@@ -26,12 +27,13 @@ def recalibrate(
 
 
 def _graded_runs(traces: TraceStore, model: str) -> list[Trace]:
+    """Without their tokens, which would take most of the memory."""
     runs = []
     for summary in traces.summaries():
         with suppress(InputError):  # `expseek traces list` names a damaged file.
             run = traces.get(summary.run_id) if summary.correct is not None else None
             if run and is_scored(run) and run["run"]["model"] == model:
-                runs.append(run)
+                runs.append(cast(Trace, {**run, "steps": plain_steps(run)}))
     return sorted(runs, key=lambda run: run["run_id"])
 
 
@@ -43,12 +45,5 @@ def _fits(runs: list[Trace], settings: Settings, briefed: bool) -> list[Calibrat
             return {}
         return {each.kind: each for each in calibrate(sample, settings)}
 
-    def nearest(sample: list[Trace]) -> dict[str, Calibration]:
-        found = fit([run for run in sample if run["run"]["briefing"]]) if briefed else {}
-        return fit(sample) | {kind: each for kind, each in found.items() if each.usable}
-
-    fits = nearest(runs)
-    judged = [run for run in runs if not is_calibration_run(run)]  # The others get no verdicts.
-    if len(judged) < len(runs) and any("wrong_steps" in run for run in runs):
-        fits |= {kind: each for kind, each in nearest(judged).items() if kind == "process"}
-    return list(fits.values())
+    found = fit([run for run in runs if run["run"]["briefing"]]) if briefed else {}
+    return list((fit(runs) | {kind: each for kind, each in found.items() if each.usable}).values())

@@ -9,9 +9,9 @@ from expseek.evaluation.rollouts import Bench, Runner
 from expseek.evaluation.tasks import Task
 from expseek.knowledge import EntryKind, KnowledgeBase
 from expseek.learning.agreement import grade_by_agreement
+from expseek.learning.calibration.samples import CALIBRATION_PREFIX
 from expseek.traces import Trace
 
-_CALIBRATION = "calibration"
 _GRADES = ("grade", "earlier_grades")
 _LEARNING_TEMPERATURE = 0.7
 _DECISIVE_SETTINGS = {"method", "temperature", "top_logprobs", "max_steps", "docs", "web"}
@@ -45,11 +45,7 @@ def sample_trials(
         guide_steps="answer",
         min_confidence=None,
     )
-    return _sample(runner, "trial runs", _CALIBRATION, tasks, [0], fingerprint(helped_by))
-
-
-def is_calibration_run(run: Trace) -> bool:
-    return run["run_id"].startswith(_CALIBRATION)
+    return _sample(runner, "trial runs", CALIBRATION_PREFIX, tasks, [0], fingerprint(helped_by))
 
 
 def _sample(

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+import orjson
+
 from expseek.errors import InputError
 from expseek.evaluation.arms import compare, require_answers
 from expseek.evaluation.metrics import paired_difference, summarise
@@ -35,8 +37,11 @@ def validate(bench: Bench, draft: KnowledgeBase, tasks: Sequence[Task]) -> dict[
     folder = bench.settings.home / "evaluations" / new_run_id()
     outcomes = compare(bench, runners, tasks, 1, folder)
     difference = paired_difference(outcomes["proposed"], outcomes["current"])
+    figures = {name: summarise(runs) for name, runs in outcomes.items()}
+    arms = {**figures, "proposed": {**figures["proposed"], "difference": difference}}
+    (folder / "report.json").write_bytes(orjson.dumps({"arms": arms, "traces": str(folder)}))
     return {
-        **{name: summarise(runs) for name, runs in outcomes.items()},
+        **figures,
         "difference": difference,
         "passed": bool(
             difference and difference["n"] == len(tasks) and difference["accuracy"] >= 0

@@ -14,7 +14,7 @@ from jinja2 import Environment, FunctionLoader, TemplateError
 
 from expseek.errors import InputError
 from expseek.settings import Settings
-from expseek.text import clip, one_line
+from expseek.text import clip, counted, one_line
 from expseek.traces import Trace
 from expseek.viewer import axes, shading, story
 from expseek.viewer.catalog import MALFORMED
@@ -76,7 +76,7 @@ def _environment() -> Environment:
         marked=shading.with_quotes_marked,
         brief=lambda text, limit: clip(one_line(str(text)), limit),
         as_lines=_as_lines,
-        count=lambda number, noun: f"{number:,} {noun}{'' if number == 1 else 's'}",
+        count=counted,
         figure=lambda value, form: format(value, form) if isinstance(value, int | float) else "–",
         moment=_moment,
         pick=lambda row, *keys: [row[key] for key in keys],

@@ -59,13 +59,13 @@ def _separation(
 
 
 def _band(runs: list[Trace], origin: Origin, kind: StepKind, settings: Settings) -> Band | None:
-    """The one that the newest of these runs had, or else the one that is stored."""
-    for run in runs:
-        if run["run"]["model"] == origin.model and (band := run.get("bands", {}).get(kind)):
-            return band
+    """The one that the newest of these runs had, unless a stored fit has replaced a guess."""
+    had = next(run for run in runs if origin in origins([run])).get("bands", {}).get(kind)
+    if had and had["origin"] != "provisional":
+        return had
     stored = KnowledgeBase(settings).snapshot().calibration(*origin, kind)
     if stored and stored.usable and stored.lower is not None and stored.upper is not None:
         return Band(
             lower=stored.lower, upper=stored.upper, signal=stored.signal, origin="calibrated"
         )
-    return None
+    return None if stored else had

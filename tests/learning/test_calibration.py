@@ -90,7 +90,7 @@ def test_the_default_on_the_recorded_runs(cli, recorded):
 def test_test_takes_several_paths(cli, recorded):
     found = cli("calibrate", *recorded[:2], "--test", *recorded[1:], "--seed", 1, "--json")
     assert (found.json["answer"]["n"], found.json["answer"]["test"]["n"]) == (60, 60)
-    assert "30 --test runs were also fitted to" in found.err
+    assert "has seen 30 --test runs" in found.err
 
 
 def test_ask_uses_the_band_for_its_model_only(cli, scripted, home):

@@ -13,7 +13,7 @@ from expseek.guidance.confidence import FEATURES, INTERCEPT
 from expseek.knowledge import KnowledgeBase
 from expseek.learning.calibration.logistic import fit_weights
 from tests.support.runs import QUESTION, ask
-from tests.support.school import Teacher, numbered_facts, task_number, write_tasks
+from tests.support.school import Teacher, numbered_facts, pupil, task_number, write_tasks
 from tests.support.scripted import answer, call, prompt_of
 
 
@@ -53,6 +53,14 @@ def test_confidence_is_learned_and_can_withhold_an_answer(scripted, cli):
     assert (stated["n"], stated["auroc"]) == (6, 1)
     assert stated["coverage"][0]["accuracy"] == pytest.approx(4 / 6)
     assert stated["coverage"][-1]["accuracy"] == 1
+
+
+def test_calibrate_finds_what_learn_found(scripted, cli):
+    scripted(pupil(), Teacher())
+    learned = cli("learn", write_tasks(numbered_facts(20)), "--only", "banks", "--json").json
+    again = cli("calibrate", "--json").json
+    assert {kind: again[kind] for kind in learned["calibration"]} == learned["calibration"]
+    assert (again["process"]["n"], again["answer"]["n"]) == (100, 120)
 
 
 def test_min_confidence_without_a_calibration_is_refused_before_any_call(scripted, cli):

@@ -19,6 +19,8 @@ from expseek.knowledge import Calibration, Experience, KnowledgeBase
 from expseek.viewer import show
 from expseek.viewer.server import listen
 from tests.support.runs import REPOSITORY
+from tests.support.school import Teacher, numbered_facts, pupil, write_tasks
+from tests.support.scripted import prompt_of
 from tests.viewer.support import guidance, step, trace
 
 
@@ -104,6 +106,39 @@ def test_damaged_and_missing_runs_leave_the_rest_readable(store, viewer, as_path
     for path in ("runs/doomed", "runs/odd", "runs/broken", "compare", "images/x", "knowledge/x"):
         missing = get(f"{url}/{path}")
         assert (missing.status_code, "Cannot show this" in missing.text) == (404, True), path
+
+
+def test_a_validation_is_shown_as_an_evaluation(scripted, cli, viewer):
+    scripted(pupil(lambda body: "<reference>" in prompt_of(body) or body["seed"] % 2), Teacher())
+    held_out = write_tasks(numbered_facts(1), "held.jsonl")
+    report = cli("learn", write_tasks(), "--validate", held_out, "--json").json["validation"]
+    url = viewer()
+    assert tree(f"{url}/evaluations").xpath("//a//small/text()") == ["1 question"]
+    text = tree(f"{url}/evaluations/{Path(report['traces']).name}").text_content()
+    assert "against current" in text and "{fixed} fixed".format(**report["difference"]) in text
+    assert "150%" not in text
+
+
+@pytest.mark.parametrize(
+    ("had", "usable", "signal"),
+    [
+        ("provisional", None, "window"),
+        ("provisional", True, "peaks"),
+        ("provisional", False, "mean"),
+        ("calibrated", True, "window"),
+    ],
+)
+def test_the_picture_has_no_band_that_a_fit_has_replaced(store, viewer, had, usable, signal):
+    band = {"lower": 0.1, "upper": 0.2, "signal": "window", "origin": had}
+    store.put(trace("a", steps=[step(0, top_logprobs=20)], correct=True, bands={"process": band}))
+    if usable is not None:
+        fit = {"model": "agent", "top_logprobs": 20, "signal": "peaks", "lower": 0.3, "upper": 0.4}
+        KnowledgeBase(Settings()).commit(
+            "fit", put=[Calibration(kind="process", usable=usable, **fit)]
+        )
+    page = tree(f"{viewer()}/calibration")
+    assert f"({signal}, in nats)" in page.text_content()
+    assert len(page.xpath("//rect[@class='band']")) == (usable is not False)
 
 
 def test_knowledge_shows_calibrations_and_an_entrys_history(embedder, viewer):

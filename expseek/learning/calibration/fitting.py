@@ -117,7 +117,7 @@ def _figures(fit: Fit, sample: Sample) -> dict[str, Any]:
         "verdict": fit.verdict,
         "reason": fit.reason,
         "auroc": auroc(fit.scores, sample.wrong),
-        "auroc_interval": np.percentile(fit.aurocs, [2.5, 97.5]).tolist(),
+        "auroc_interval": np.percentile(fit.aurocs, [2.5, 97.5]).clip(0, 1).tolist(),
         "ks": ks(fit.scores, sample.wrong),
         "slope": fit.curve.slope.item(),
         "intercept": fit.curve.intercept.item(),

@@ -30,7 +30,7 @@ def sigmoid(scores: Floats) -> Floats:
 
 def fit_curves(values: Floats, wrong: Mask, weights: Floats) -> Curves:
     """One curve for each row of `weights`, by Newton's method."""
-    centre, spread = values.mean(), values.std() or 1.0
+    centre, spread = values.mean(), values.std() if np.ptp(values) else 1.0
     powers = np.vander((values - centre) / spread, 3, increasing=True)
     weights = weights / weights.sum(axis=1, keepdims=True)
     fitted = np.zeros((len(weights), 2))

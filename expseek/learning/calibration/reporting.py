@@ -3,6 +3,7 @@
 from typing import Any
 
 from expseek.knowledge.records import Calibration
+from expseek.text import counted
 
 SIGNAL_NAMES = {
     "mean": "mean entropy",
@@ -51,7 +52,7 @@ def _confidence(figures: dict[str, Any]) -> dict[str, str]:
         error = f"calibration error {of['calibration_error']:.2f}"
         return ", ".join(filter(None, [_auroc(of), error]))
 
-    lines = {"Data": f"{figures['n']} answers to {figures['questions']} questions"}
+    lines = {"Data": f"{counted(figures['n'], 'answer')} to {_questions(figures)}"}
     if not figures["usable"]:
         return lines | {"Result": f"nothing is stored, since {figures['reason']}"}
     lines["Separation"] = quality(figures)
@@ -64,7 +65,11 @@ def _effect(figures: dict[str, Any]) -> str:
 
 
 def _counts(figures: dict[str, Any]) -> str:
-    return f"{figures['wrong']} wrong of {figures['n']}, from {figures['questions']} questions"
+    return f"{figures['wrong']:,} wrong of {figures['n']:,}, from {_questions(figures)}"
+
+
+def _questions(figures: dict[str, Any]) -> str:
+    return counted(figures["questions"], "question")
 
 
 def _auroc(figures: dict[str, Any]) -> str:

@@ -16,6 +16,8 @@ from expseek.traces import Trace, answer_grades
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
+CALIBRATION_PREFIX = "calibration"
+
 
 class Origin(NamedTuple):
     """Entropies of different origins are on different scales."""
@@ -57,6 +59,11 @@ class _Labelled(NamedTuple):
     wrong: bool
 
 
+def is_calibration_run(run: Trace) -> bool:
+    """Made at the end of `learn`, only to calibrate on."""
+    return run["run_id"].startswith(CALIBRATION_PREFIX)
+
+
 def origins(runs: list[Trace]) -> list[Origin]:
     return sorted({labelled.origin for labelled in _labelled(runs)})
 
@@ -78,6 +85,8 @@ def choose_origin(runs: list[Trace], settings: Settings) -> Origin:
 
 
 def sample_of(runs: list[Trace], origin: Origin, kind: str) -> Sample:
+    if kind == "process" and any("wrong_steps" in run for run in runs):
+        runs = [run for run in runs if not is_calibration_run(run)]  # These never get verdicts.
     rows = [row for row in _labelled(runs) if (row.origin, row.step["kind"]) == (origin, kind)]
     # In one order, so that the result does not depend on the order of the files.
     rows.sort(key=lambda row: (row.question, row.step["entropy"], row.wrong))
