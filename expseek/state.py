@@ -37,6 +37,7 @@ def whole_channels() -> dict[str, BinaryOperatorAggregate[Any]]:
 
 
 class Input(TypedDict):
+    # LangGraph knows this very reducer, and only with it gives every form of message a stable id.
     messages: Annotated[
         list[AnyMessage],
         DeltaChannel(_messages_delta_reducer, snapshot_frequency=_WRITES_TO_A_COPY),

@@ -1,6 +1,5 @@
 """A guide too small to advise can still read: it marks the words of a sentence that answer."""
 
-import json
 import math
 import re
 
@@ -10,6 +9,7 @@ from expseek.guidance.evidence import content_words
 from expseek.models.model import Model
 from expseek.models.request import Request
 from expseek.prompts import as_text, render
+from expseek.protocol.grammar import literal
 from expseek.protocol.transcript import worked_examples
 from expseek.records import Citation, Reading
 from expseek.text import UNSPACED, clip, one_line
@@ -48,9 +48,9 @@ def span_grammar(text: str, question: str) -> str | None:
     last_new = max((at for at, new in enumerate(is_new) if new), default=-1)
     rules, starts = [], []
     for at, piece in enumerate(pieces):
-        word, more = _literal(piece[0]), ""
+        word, more = literal(piece[0]), ""
         if at + 1 < len(pieces):
-            more = _literal(text[piece.end() : pieces[at + 1].start()])
+            more = literal(text[piece.end() : pieces[at + 1].start()])
         rules.append(f"any{at} ::= {word}" + (more and f" ({more} any{at + 1})?"))
         if at <= last_new:
             rules.append(
@@ -83,7 +83,3 @@ def mistake(answer: str, reading: Reading) -> str:
 def cut_to_marked(answer: str, reading: Reading) -> str:
     """Sent back with marked words, a small model tends to wrap them in a sentence."""
     return reading["words"] if content_words(reading["words"]) < content_words(answer) else answer
-
-
-def _literal(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)

@@ -40,7 +40,7 @@ def json_grammar(schema: dict[str, Any]) -> str:
     return f"root ::= {_value(schema)}{_JSON_RULES}"
 
 
-def _literal(text: str) -> str:
+def literal(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
 
@@ -54,20 +54,20 @@ def _call(tool: dict[str, Any]) -> str:
         optional = f"({' | '.join(members.values())})"
         more = f'(", " {optional}){{0,{len(members) - (not required)}}}'
         arguments = f"{arguments} {more}" if required else f"({optional} {more})?"
-    opening = _literal(f'{{"name": {_literal(tool["name"])}, "arguments": {{')
+    opening = literal(f'{{"name": {literal(tool["name"])}, "arguments": {{')
     return f'{opening} {arguments} "}}}}"'
 
 
 def _members(schema: dict[str, Any]) -> dict[str, str]:
     return {
-        name: f"{_literal(_literal(name) + ': ')} {_value(details)}"
+        name: f"{literal(literal(name) + ': ')} {_value(details)}"
         for name, details in schema.get("properties", {}).items()
     }
 
 
 def _value(schema: dict[str, Any]) -> str:
     if choices := schema.get("enum"):
-        return f"({' | '.join(_literal(json.dumps(choice)) for choice in choices)})"
+        return f"({' | '.join(literal(json.dumps(choice)) for choice in choices)})"
     if choices := schema.get("anyOf"):
         return f"({' | '.join(map(_value, choices))})"
     if members := _members(schema):
