@@ -12,9 +12,8 @@ from typing import Any
 
 from expseek.errors import ServiceError
 from expseek.evaluation.server import RunError, Server, UnreachableError
+from expseek.graph.parcels import Parcel
 from expseek.settings import Settings
-
-State = dict[str, Any]
 
 _REST_SECONDS = 30
 _TRIES_TO_REACH = 2  # A server may be back by the time that the others have failed.
@@ -36,26 +35,31 @@ class Fleet:
         self._lock = threading.Lock()
         self._is_stopped = False
 
-    def run(self, input: State, context: State, fault_of: Callable[[State], str | None]) -> State:
-        """The first final state with no fault, or else the last. Only a RunError spares the job."""
+    def run(
+        self,
+        input: dict[str, Any],
+        context: dict[str, Any],
+        fault_of: Callable[[Parcel], str | None],
+    ) -> Parcel:
+        """The first result with no fault, or else the last. Only a RunError spares the job."""
         left, tries = list(self._members), Counter[_Member]()
-        faulty: State | None = None
+        faulty: Parcel | None = None
         failures: dict[_Member, Exception] = {}
         while left:
             with self._least_busy(left, tries) as member:
                 left.remove(member)
                 tries[member] += 1
                 try:
-                    state = member.server.run(input, context)
+                    parcel = member.server.run(input, context)
                 except (RunError, UnreachableError) as error:
                     failures[member] = error
                     if isinstance(error, UnreachableError) and tries[member] < _TRIES_TO_REACH:
                         left.append(member)
                     self._rest(member, str(error))
                     continue
-            if not (fault := fault_of(state)):
-                return state
-            faulty = state
+            if not (fault := fault_of(parcel)):
+                return parcel
+            faulty = parcel
             self._rest(member, f"a run on {member.server.url} met an outage ({fault})")
         if faulty:
             return faulty

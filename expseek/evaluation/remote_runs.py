@@ -2,15 +2,16 @@
 
 import base64
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from expseek.errors import InputError
-from expseek.evaluation.fleet import Fleet, State
+from expseek.evaluation.fleet import Fleet
 from expseek.evaluation.grading import failure_of
 from expseek.evaluation.local_runs import Attempt
 from expseek.evaluation.server import RunError
 from expseek.evaluation.tasks import Task
 from expseek.graph.expectations import expectations_of
+from expseek.graph.parcels import Parcel, unpack
 from expseek.images import read_image_file
 from expseek.models import meter
 from expseek.models.replay import Memory
@@ -42,14 +43,14 @@ class RemoteRuns:
             return Attempt(None, error)
         context, paid = {**self._context, "seed": seed}, False
 
-        def fault_of(state: State) -> str | None:
-            meter.count(state["usage"])
-            return failure_of(cast(Trace, state))
+        def fault_of(parcel: Parcel) -> str | None:
+            meter.count(parcel["trace"]["usage"])
+            return failure_of(parcel["trace"])
 
         def run() -> Trace:
             nonlocal paid
             paid = True
-            return _trace(self._fleet.run(_input(task), context, fault_of), images)
+            return unpack(self._fleet.run(_input(task), context, fault_of), self._agent.images)
 
         key = ["served run", context, task.question, images]
         try:
@@ -72,10 +73,3 @@ def _image_block(path: Path) -> dict[str, str]:
     """The file as it is, so that both stores give it the same reference."""
     data = base64.b64encode(read_image_file(path, str(path))).decode()
     return {"type": "image", "base64": data, "mime_type": "application/octet-stream"}
-
-
-def _trace(state: dict[str, Any], images: list[str]) -> Trace:
-    """Images that the run's tools made stay on the server."""
-    for step in state["steps"]:
-        step["images"] = [image for image in step["images"] if image in images]
-    return cast(Trace, {key: state[key] for key in Trace.__annotations__ if key in state})

@@ -3,13 +3,14 @@
 import socket
 import threading
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 from weakref import WeakSet
 
 import httpx
 
 from expseek.errors import InputError, ServiceError
 from expseek.graph.expectations import MismatchError
+from expseek.graph.parcels import Parcel
 from expseek.knowledge.addresses import login_headers, without_login
 from expseek.settings import Settings
 from expseek.text import clip, one_line
@@ -59,28 +60,27 @@ class Server:
             )
         )
 
-    def run(self, input: dict[str, Any], context: dict[str, Any]) -> dict[str, Any]:
-        """The final state. An InputError means that the server does not fit the job."""
+    def run(self, input: dict[str, Any], context: dict[str, Any]) -> Parcel:
+        """An InputError means that the server does not fit the job."""
         try:
-            state = self._client.runs.wait(
+            parts = self._client.runs.stream(
                 None,
                 _GRAPH,
                 input=input,
                 context=context,
+                stream_mode="custom",
                 on_disconnect="cancel",
-                raise_error=False,
             )
+            events: dict[str, Any] = {part.event: part.data for part in parts}
         except httpx.HTTPStatusError as error:
             raise self._refusal(error.response.status_code) from None
         except (httpx.HTTPError, ValueError) as error:
             raise UnreachableError(f"{self.url}: {str(error) or type(error).__name__}") from None
-        if not isinstance(state, dict):
-            raise UnreachableError(f"{self.url} sent no result")
-        if reported := state.get("__error__"):
+        if reported := events.get("error"):
             raise self._failure(reported.get("error"), reported.get("message", ""))
-        if not (state.get("stop_reason") and state.get("run")):
+        if "custom" not in events:
             raise UnreachableError(f"{self.url} did not finish the run")
-        return state
+        return cast(Parcel, events["custom"])
 
     def stop(self) -> None:
         """Hangs up, which cancels the runs. Closing the client would wake no thread that waits."""

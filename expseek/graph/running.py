@@ -10,6 +10,7 @@ from langgraph.runtime import get_runtime
 from expseek.errors import ExpseekError
 from expseek.graph.expectations import as_expected
 from expseek.graph.options import expectations_in, options_of, with_options
+from expseek.graph.parcels import pack
 from expseek.nodes.agent import Agent
 from expseek.operations.recording import record, recorded
 from expseek.operations.threads import in_thread
@@ -52,10 +53,13 @@ def runnable(node: Node, agent: Agent) -> Runnable[State, Update]:
         state["stepping"] = options.get("step", False)
         marks = {"node": name, "stepping": state["stepping"]}
         try:
-            return recorded(agent.traces, state, lambda: node(state, optioned) | marks)
+            update = recorded(agent.traces, state, lambda: node(state, optioned) | marks)
         except ExpseekError as error:
             if name == "act":
                 record(agent.traces, state, {"error": str(error)}, total_usage(), 0)
             raise
+        if name == "finish" and expectations_in(context):
+            get_runtime().stream_writer(pack(agent, update["run_id"]))
+        return update
 
     return _Blocking(name, run)

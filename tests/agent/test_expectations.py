@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import pytest
 
 from expseek import Settings, create_graph
@@ -44,16 +42,3 @@ def test_a_job_that_stays_off_the_web_is_refused_by_a_server_that_does_not(scrip
     with pytest.raises(InputError, match="it uses the web"):
         online.invoke(INPUT, context={"expects": expected, "trigger": "never"})
     assert not script.bodies["agent"]
-
-
-def test_a_server_s_own_min_confidence_does_not_reach_a_job(scripted, serve, cli):
-    scripted([RIGHT])
-    graph = create_graph(settings=Settings(min_confidence=0.5))
-
-    def run(request):
-        state = graph.invoke(request.json["input"], context=request.json["context"])
-        return state | {"messages": []}
-
-    Path("tasks.csv").write_text("question,answer\nWhen was it lit?,1874\n")
-    done = cli("eval", "tasks.csv", "--arms", "none", "--server", serve(run).url, "--json")
-    assert done.json["arms"]["none"]["accuracy"] == 1

@@ -1,12 +1,18 @@
 """What a job does with servers that fail. These stand in for LangGraph's on loopback."""
 
+import json
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from expseek import Settings, create_graph
+from expseek.errors import InputError
+from expseek.images import ImageStore
+from expseek.traces import read_trace
 from tests.support.loopback import CUT, Response
 from tests.support.school import Teacher, pupil, write_tasks
+from tests.support.scripted import answer, call
 
 UNGUIDED = ("--arms", "none", "--json")
 
@@ -16,12 +22,21 @@ def script(scripted):
     return scripted(pupil(), Teacher())
 
 
+def event(name, data):
+    body = f"event: {name}\ndata: {json.dumps(data)}\n\n"
+    return Response(body, headers={"Content-Type": "text/event-stream"})
+
+
 def running(**settings):
     graph = create_graph(settings=Settings(home="worker", **settings))
 
     def run(request):
-        state = graph.invoke(request.json["input"], context=request.json["context"])
-        return state | {"messages": []}
+        asked = request.json
+        try:
+            (parcel,) = graph.stream(asked["input"], context=asked["context"], stream_mode="custom")
+        except InputError as error:
+            return event("error", {"error": type(error).__name__, "message": str(error)})
+        return event("custom", parcel)
 
     return run
 
@@ -37,8 +52,8 @@ def options_for(*servers):
         (Response(status=404), 2, "no graph named expseek"),
         (Response(status=502), 1, "no server answers"),
         ("<html>", 1, "no server answers"),
-        ({}, 1, "did not finish the run"),
-        ({"__error__": {"error": "ServiceError"}}, 1, "its log says why"),
+        (event("metadata", {}), 1, "did not finish the run"),
+        (event("error", {"error": "ServiceError"}), 1, "its log says why"),
     ],
 )
 def test_a_server_that_cannot_run_the_graph_is_named(
@@ -53,7 +68,7 @@ def test_a_server_that_cannot_run_the_graph_is_named(
 
 
 def test_a_task_that_one_server_fails_is_tried_on_the_other(script, serve, cli):
-    refused = {"__error__": {"error": "InputError", "message": "no readable document"}}
+    refused = event("error", {"error": "InputError", "message": "no readable document"})
     servers = [serve(lambda _: refused) for _ in range(2)]
     none = cli("eval", write_tasks(), *options_for(*servers), *UNGUIDED).json["arms"]["none"]
     assert (none["n"], none["unscored"]) == (4, 4)
@@ -89,7 +104,7 @@ def test_a_run_that_meets_an_outage_on_one_server_is_made_on_the_other(script, s
 
 
 def test_a_login_in_the_address_is_sent_and_never_shown_or_saved(script, serve, cli):
-    server = serve(lambda _: {"__error__": {"error": "InputError", "message": "no document"}})
+    server = serve(lambda _: event("error", {"error": "InputError", "message": "no document"}))
     done = cli(
         "eval", write_tasks(), "--server", server.url.replace("//", "//me:secret@"), "--json"
     )
@@ -108,14 +123,31 @@ def test_a_login_in_the_address_is_sent_and_never_shown_or_saved(script, serve, 
     ],
 )
 def test_a_server_that_would_ignore_a_setting_refuses(script, serve, cli, job, server, complaint):
-    tasks, run = write_tasks(), running(**server)
-
-    def reporting(request):
-        try:
-            return run(request)
-        except ValueError as error:
-            return {"__error__": {"error": type(error).__name__, "message": str(error)}}
-
-    code, _, error = cli("eval", tasks, "--server", serve(reporting).url, *job)
+    tasks = write_tasks()
+    code, _, error = cli("eval", tasks, "--server", serve(running(**server)).url, *job)
     assert (code, script.bodies["agent"]) == (2, [])
     assert complaint in error
+
+
+def test_a_server_s_own_min_confidence_does_not_reach_a_job(scripted, serve, cli):
+    scripted(pupil(lambda _: True))
+    server = serve(running(min_confidence=0.5))
+    done = cli("eval", write_tasks(), "--server", server.url, *UNGUIDED)
+    assert done.json["arms"]["none"]["accuracy"] == 1
+
+
+def test_a_run_comes_back_with_its_tokens_and_the_images_of_its_tools(scripted, serve, cli, home):
+    Path("docs").mkdir()
+    Image.new("RGB", (30, 20), "red").save("docs/lighthouse.bmp")
+    scripted([call("image_search", query="lighthouse"), answer("1874")] * 2)
+    command = ("eval", write_tasks(), "--limit", 1, "--docs", "docs", *UNGUIDED)
+
+    def seen(home, *options):
+        folder = Path(cli(*command, "--home", home, *options).json["traces"], "none")
+        steps = read_trace(*folder.glob("*.jsonl"))["steps"]
+        pictures = [ImageStore(home / "images").data_url(image) for image in steps[0]["images"]]
+        return pictures, [(step["tokens"], step["token_entropies"]) for step in steps]
+
+    pictures, tokens = seen(home, "--server", serve(running(docs="docs")).url)
+    assert len(pictures) == 1 and all(entropies for _, entropies in tokens)
+    assert (pictures, tokens) == seen(Path("alone"))

@@ -77,7 +77,7 @@ def test_two_workers_share_a_job_and_one_may_die(
     for run in runs_in(f"{report['traces']}/always"):
         assert run["run"]["revision"] == latest["revision"]
         assert tip["id"] in run["run"]["briefing"]["retrieved"]
-        assert run["steps"][0]["guidance"] and run["steps"][0]["signals"]
+        assert run["steps"][0]["guidance"] and run["steps"][0]["token_entropies"]
 
     shutil.copytree(REPOSITORY / "examples" / "docs", "copy")
     assert cli("eval", write_tasks(), "--docs", "copy", "--arms", "always").code == 0
