@@ -1,7 +1,7 @@
 """Runs functions side by side, on threads that inherit the caller's context."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextvars import copy_context
 from typing import TypeVar
 
@@ -16,6 +16,8 @@ def parallel_map(
     pool = ThreadPoolExecutor(workers)
     try:
         futures = [pool.submit(copy_context().run, function, item) for item in items]
+        for future in as_completed(futures):
+            future.result()  # An error does not wait for slower items before it.
         return [future.result() for future in futures]
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
