@@ -112,7 +112,7 @@ def test_an_unusable_reply_or_a_refused_prompt_skips_one_case_until_the_rerun(sc
     teacher = Teacher(triplets=lambda prompt: replies.get(task_number(prompt), triplet()))
     scripted(pupil(lambda body: False), teacher)
     command = ("learn", write_tasks(numbered_facts(3)), "--rollouts", 1, "--only", "banks")
-    assert cli(*command).out.count("1 calls taught nothing") == 2
+    assert cli(*command).out.count("1 call taught nothing") == 2
     assert len(own(cli, "answer")[0]["sources"]) == 1
     replies.clear()
     cli(*command)
