@@ -71,16 +71,13 @@ def calibrate(
 
         plot(fitted, runs, picture)
     knowledge, decided = KnowledgeBase(settings), calibration.worth_storing(fitted)
-    may_rule_out = calibration.unless_better_tried(decided, knowledge.snapshot())
+    may_rule_out = calibration.unless_better_founded(decided, knowledge.snapshot())
     stored = [each for each in decided if each.usable or each in may_rule_out]
     revision = None
     if stored:
         revision = knowledge.commit(f"Calibrate {stored[0].model}", put=stored)
     notes = _notes(fitted[0], runs, test_runs or [], settings)
-    if len(stored) < len(decided):
-        notes.append(
-            "The answer band in force stays: trials of guidance set it, and these runs hold none."
-        )
+    notes += [calibration.outweighed(each) for each in decided if each not in stored]
     if as_json:
         document = fitted[0].model_dump(include={"model", "top_logprobs", "method"})
         document.update((each.kind, calibration.as_document(each)) for each in fitted)
@@ -94,7 +91,7 @@ def calibrate(
 def _graded_runs(paths: tuple[Path, ...], settings: Settings) -> list["Trace"]:
     from expseek.evaluation.saved_runs import read_runs
 
-    runs = read_runs([path for path in paths if path.exists()], settings.model)
+    runs = read_runs([path for path in paths if path.exists()], settings.model, tokens=False)
     if graded := [run for run in runs if "grade" in run]:
         return graded
     raise InputError(

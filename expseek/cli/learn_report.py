@@ -10,7 +10,7 @@ from expseek.cli.eval_report import describe_difference, print_failures
 from expseek.cli.output import print_json, printable
 from expseek.cli.progress import JobProgress
 from expseek.knowledge import ENTRY_KINDS, Snapshot
-from expseek.learning.calibration import as_document, summary
+from expseek.learning.calibration import as_document, outweighed, summary
 from expseek.learning.job import Result
 from expseek.learning.learner import Report
 from expseek.settings import STEP_KINDS, StepKind
@@ -34,6 +34,9 @@ def confirmed(result: Result) -> bool:
 def print_report(result: Result, stored: Snapshot, progress: JobProgress, as_json: bool) -> None:
     report = result.report
     if as_json:
+        fits: dict[str, dict[str, Any]] = {}
+        for each in report.calibrations:
+            fits.setdefault(each.model, {})[each.kind] = as_document(each)
         print_json(
             {
                 "runs": {name: report.runs[name] for name in (*_RUN_COUNTS, "provisional")},
@@ -41,7 +44,8 @@ def print_report(result: Result, stored: Snapshot, progress: JobProgress, as_jso
                 "unusable": report.unusable,
                 "failures": report.failures,
                 "held": report.held,
-                "calibration": {each.kind: as_document(each) for each in report.calibrations},
+                "calibration": next(iter(fits.values()), {}),
+                "calibration_by_model": fits,
                 "validation": result.validation,
                 "proposal": result.proposal,
                 "revision": stored.revision,
@@ -54,7 +58,7 @@ def print_report(result: Result, stored: Snapshot, progress: JobProgress, as_jso
     runs = ", ".join(f"{report.runs[name]} {name}" for name in _RUN_COUNTS if report.runs[name])
     learned = ", ".join(_tally(event, count) for event, count in sorted(report.learned.items()))
     click.echo(f"Runs: {runs}\nLearned: {learned or 'nothing new'}")
-    for line in [*_remarks(report), *map(summary, report.calibrations)]:
+    for line in [*_remarks(report), *_calibration_lines(report)]:
         click.echo(printable(line))
     for cause, count in report.unusable.items():
         advice = "Run again to retry them, or choose another --guide-model"
@@ -72,6 +76,14 @@ def print_report(result: Result, stored: Snapshot, progress: JobProgress, as_jso
     kept += [counted(stored.count(kind), kind) for kind in ENTRY_KINDS if kind not in STEP_KINDS]
     click.echo(f"Revision {stored.revision}: {', '.join(kept)}")
     click.echo(f"Cost: {progress.cost()}")
+
+
+def _calibration_lines(report: Report) -> Iterator[str]:
+    several = len({each.model for each in report.calibrations}) > 1
+    for each in report.calibrations:
+        yield f"{each.model}, {summary(each)}" if several else summary(each)
+        if each in report.outweighed:
+            yield outweighed(each)
 
 
 def _tally(event: str, count: int) -> str:

@@ -9,11 +9,12 @@ from pydantic import ValidationError
 from expseek.errors import InputError
 from expseek.evaluation.recorded_runs import Rollout, to_trace
 from expseek.traces import FORMAT, Trace, read_trace
+from expseek.traces.format import without_tokens
 
 _FIRST_BYTES = 1_000_000
 
 
-def read_runs(paths: Iterable[Path | str], model: str) -> list[Trace]:
+def read_runs(paths: Iterable[Path | str], model: str, *, tokens: bool = True) -> list[Trace]:
     """Each run once, in the order given. The authors' files name no model, so theirs is `model`.
 
     Folders are searched at every depth, and their files that hold no runs are passed over.
@@ -23,7 +24,7 @@ def read_runs(paths: Iterable[Path | str], model: str) -> list[Trace]:
         try:
             for run in _runs_under(path, model):
                 if run["run_id"] not in runs or "grade" not in runs[run["run_id"]]:
-                    runs[run["run_id"]] = run
+                    runs[run["run_id"]] = run if tokens else without_tokens(run)
         except OSError as error:
             raise InputError(f"cannot read {error.filename or path}: {error.strerror}") from None
     return list(runs.values())

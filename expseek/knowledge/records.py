@@ -167,7 +167,17 @@ class Calibration(Frozen):
 
     @property
     def text(self) -> str:
-        return "\n".join(f"{name}: {value}" for name, value in self if value != {})
+        """For people to read: the report's findings, without its other figures."""
+        fields = self.model_dump(exclude={"weights", "report"})
+        fields |= {f"weight of {name}": value for name, value in self.weights.items()}
+        fields |= {
+            name: self.report.get(name) for name in ("verdict", "reason", "questions", "auroc")
+        }
+        return "\n".join(
+            f"{name}: {round(value, 4) if isinstance(value, float) else value}"
+            for name, value in fields.items()
+            if value is not None
+        )
 
 
 def calibration_id(model: str, top_logprobs: int, kind: Fitted, method: Method) -> str:

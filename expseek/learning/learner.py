@@ -11,7 +11,8 @@ from expseek.evaluation.rollouts import Bench
 from expseek.evaluation.tasks import Task
 from expseek.knowledge import Calibration, Change, KnowledgeBase
 from expseek.learning import experiences, skills
-from expseek.learning.calibration.dosing import LEAST_TRIALS, unless_better_tried
+from expseek.learning.calibration import unless_better_founded
+from expseek.learning.calibration.dosing import LEAST_TRIALS
 from expseek.learning.calibration.samples import is_calibration_run
 from expseek.learning.cases import Case, awaits_retry, cases_of, is_right, is_scored
 from expseek.learning.critique import read_cases
@@ -40,6 +41,8 @@ class Report:
     held: dict[str, str] = field(default_factory=dict)
     """Proposal ids, each with the reason to review it."""
     calibrations: list[Calibration] = field(default_factory=list)
+    outweighed: list[Calibration] = field(default_factory=list)
+    """Those that were not stored, because the one in force is better founded."""
 
 
 class Learner:
@@ -136,10 +139,11 @@ class Learner:
     def _calibrate(self, model: str, *, briefed: bool) -> None:
         settings = self._bench.settings.changed(model=model)
         fits, decided = recalibrate(self._bench.agent.traces, settings, briefed=briefed)
-        decided = unless_better_tried(decided, self._knowledge.snapshot())
+        stored = unless_better_founded(decided, self._knowledge.snapshot())
         self.report.calibrations += fits
-        if decided:
-            self._knowledge.learn(Change(message=f"Calibrate {model}", put=tuple(decided)))
+        self.report.outweighed += [fit for fit in fits if fit in decided and fit not in stored]
+        if stored:
+            self._knowledge.learn(Change(message=f"Calibrate {model}", put=tuple(stored)))
 
 
 def _fill_banks(study: Study) -> None:

@@ -1,7 +1,6 @@
 """Fits a model's bands again at the end of learning, on all its graded runs in the home."""
 
 from contextlib import suppress
-from typing import cast
 
 from expseek.errors import InputError
 from expseek.knowledge import Calibration
@@ -9,7 +8,7 @@ from expseek.learning.calibration import calibrate, worth_storing
 from expseek.learning.cases import is_scored
 from expseek.settings import Settings
 from expseek.traces import Trace, TraceStore
-from expseek.traces.format import plain_steps
+from expseek.traces.format import without_tokens
 
 
 def recalibrate(
@@ -27,13 +26,12 @@ def recalibrate(
 
 
 def _graded_runs(traces: TraceStore, model: str) -> list[Trace]:
-    """Without their tokens, which would take most of the memory."""
     runs = []
     for summary in traces.summaries():
         with suppress(InputError):  # `expseek traces list` names a damaged file.
             run = traces.get(summary.run_id) if summary.correct is not None else None
             if run and is_scored(run) and run["run"]["model"] == model:
-                runs.append(cast(Trace, {**run, "steps": plain_steps(run)}))
+                runs.append(without_tokens(run))
     return sorted(runs, key=lambda run: run["run_id"])
 
 

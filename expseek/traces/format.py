@@ -72,6 +72,11 @@ def plain_steps(trace: Trace) -> list[Step]:
     ]
 
 
+def without_tokens(trace: Trace) -> Trace:
+    """For holding many runs: tokens take most of the memory."""
+    return cast(Trace, {**trace, "steps": plain_steps(trace)})
+
+
 def answer_grades(trace: Trace) -> dict[int, bool]:
     """Whether each answer step was right, by index, as far as that is known."""
     correct = trace["grade"]["correct"] if "grade" in trace else None

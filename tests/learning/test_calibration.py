@@ -215,3 +215,31 @@ def test_bad_input(cli, arguments, message):
     saved(runs(3))
     outcome = cli("calibrate", *arguments)
     assert outcome.code == 2 and message in outcome.err
+
+
+def test_a_few_inconclusive_runs_leave_a_band_and_many_remove_it(cli):
+    cli("calibrate", saved(runs(120, gap=0.08), "first"), *AGENT)
+    band = stored("answer")
+    assert band.usable
+
+    few = cli("calibrate", saved(runs(21, gap=0), "few"), *AGENT, "--json")
+    assert few.json["answer"]["verdict"] == "weak"
+    assert stored("answer") == band and "The answer band in force stays" in few.err
+
+    cli("calibrate", saved(runs(90, gap=-0.05), "many"), *AGENT)
+    assert not stored("answer").usable
+
+
+def test_learning_from_the_runs_of_two_models_reports_both(cli, scripted):
+    scripted([RIGHT])
+    folder = saved([*runs(3, model="one"), *runs(6, model="other")])
+    command = ("learn", "--from-traces", folder, "--only", "banks")
+    fits = cli(*command, "--json").json["calibration_by_model"]
+    assert {model: each["answer"]["n"] for model, each in fits.items()} == {"one": 3, "other": 6}
+    assert "other, answer steps: 2 wrong of 6" in cli(*command).out
+
+
+def test_a_diff_shows_a_band_in_words(cli):
+    cli("calibrate", saved(runs()), *AGENT)
+    shown = cli("kb", "diff", 0, 1).out
+    assert "+ verdict: usable" in shown and "{" not in shown

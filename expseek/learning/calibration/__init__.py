@@ -1,7 +1,14 @@
 """Fits the gate's entropy bands to graded runs."""
 
-from expseek.learning.calibration.dosing import unless_better_tried
-from expseek.learning.calibration.fitting import calibrate, worth_storing
-from expseek.learning.calibration.reporting import as_document, summary
+from expseek.learning.calibration.fitting import calibrate
+from expseek.learning.calibration.replacing import unless_better_founded, worth_storing
+from expseek.learning.calibration.reporting import as_document, outweighed, summary
 
-__all__ = ["as_document", "calibrate", "summary", "unless_better_tried", "worth_storing"]
+__all__ = [
+    "as_document",
+    "calibrate",
+    "outweighed",
+    "summary",
+    "unless_better_founded",
+    "worth_storing",
+]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from expseek.guidance.conclusion import choose_answer
-from expseek.knowledge import Calibration, Snapshot
+from expseek.knowledge import Calibration
 from expseek.learning.calibration.answers import Answer
 from expseek.learning.calibration.confidence import Weights, held_out
 from expseek.learning.calibration.measures import Limits, firing, rates
@@ -72,17 +72,3 @@ def _best_band(values: Floats, gains: Floats) -> Limits | None:
 
     best = max([*(band_for_share(values, share) for share in _SHARES), _EVERY_ANSWER], key=worth)
     return best if worth(best) > 0 else None
-
-
-def unless_better_tried(fits: list[Calibration], current: Snapshot) -> list[Calibration]:
-    """What trials of guidance have settled is not undone by runs that made no trial."""
-
-    def is_tried(fit: Calibration | None) -> bool:
-        return bool(fit and ("guidance" in fit.report or "guided" in fit.weights))
-
-    return [
-        fit
-        for fit in fits
-        if is_tried(fit)
-        or not is_tried(current.calibration(fit.model, fit.top_logprobs, fit.kind, fit.method))
-    ]

@@ -51,11 +51,6 @@ def calibrate(
     return bands + confidence
 
 
-def worth_storing(calibrations: list[Calibration]) -> list[Calibration]:
-    """Those with enough data behind them to replace an earlier band, or to rule one out."""
-    return [each for each in calibrations if each.report["verdict"] != "undecided"]
-
-
 def _calibrate_kind(
     runs: list[Trace],
     origin: Origin,

@@ -28,6 +28,11 @@ def summary(calibration: Calibration) -> str:
     return f"{calibration.kind} steps: {'; '.join(filter(None, parts))}"
 
 
+def outweighed(calibration: Calibration) -> str:
+    name = "confidence" if calibration.kind == "confidence" else f"{calibration.kind} band"
+    return f"The {name} in force stays, since it rests on trials of guidance or on more questions."
+
+
 def details(calibration: Calibration) -> dict[str, str]:
     """Lines of the report, by their label."""
     figures = as_document(calibration)
