@@ -31,7 +31,9 @@ def ask(question: str, images: list[Path], step: bool, settings: Settings, as_js
     from expseek.graph import wire
     from expseek.nodes.agent import assemble
     from expseek.nodes.messages import question_message
+    from expseek.operations.starting import check_question
 
+    check_question(question, len(images))
     agent = assemble(settings)
     asked = {"messages": [question_message(question, list(map(agent.images.add_file, images)))]}
     graph = wire(agent, InMemorySaver() if step else None)

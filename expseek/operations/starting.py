@@ -29,14 +29,8 @@ def start(messages: list[AnyMessage], coach: Coach) -> Update:
     """`messages` hold their images as references."""
     settings = coach.settings
     turns = turns_of(messages)
-    if not turns or not turns[-1]["question"]:
-        raise UnusableQuestionError("the question is empty")
-    *earlier, turn = turns
-    if len(turn["question"]) > MAX_QUESTION_CHARS:
-        raise UnusableQuestionError(
-            f"the question is longer than {MAX_QUESTION_CHARS:,} characters"
-        )
-    check_image_count(len(turn["images"]))
+    *earlier, turn = turns or [Turn(question="", images=[], answer="")]
+    check_question(turn["question"], len(turn["images"]))
     knowledge = coach.knowledge.snapshot(coach.revision)
     check_can_abstain(settings, coach.models.agent.name, knowledge)
     run = Run(
@@ -66,6 +60,16 @@ def start(messages: list[AnyMessage], coach: Coach) -> Update:
         "bands": {},
         **no_conclusion(),
     }
+
+
+def check_question(question: str, image_count: int) -> None:
+    if not question.strip():
+        raise UnusableQuestionError("the question is empty")
+    if len(question) > MAX_QUESTION_CHARS:
+        raise UnusableQuestionError(
+            f"the question is longer than {MAX_QUESTION_CHARS:,} characters"
+        )
+    check_image_count(image_count)
 
 
 def now() -> str:

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from expseek import Settings
 from expseek.errors import InputError, StoreError
@@ -181,3 +182,11 @@ def test_help_loads_no_heavy_library():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "--max-steps" in loaded
     assert not {"langgraph", "langchain_core", "chromadb", "numpy", "openai"} & set(loaded)
+
+
+@pytest.mark.parametrize(("question", "copies"), [(QUESTION, 21), (" ", 1)])
+def test_a_refused_question_stores_no_image(scripted, cli, home, question, copies):
+    scripted([RIGHT])
+    Image.new("RGB", (8, 8)).save("a.png")
+    assert cli("ask", question, *["--image", "a.png"] * copies).code == 2
+    assert not list(home.glob("images/*"))
