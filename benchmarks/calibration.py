@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 
 from benchmarks.figures import Figure
 from benchmarks.recorded import NO_DATA, recorded_runs
-from benchmarks.rig import Rig, cpu_seconds
+from benchmarks.rig import Rig, cpu_clock, cpu_seconds, require
 from expseek.learning.calibration import calibrate
 from expseek.learning.calibration.fits import RESAMPLES
 from expseek.learning.calibration.samples import choose_origin, sample_of
@@ -20,7 +20,12 @@ def calibration(rig: Rig) -> Iterator[Figure]:
     if not (runs := recorded_runs(rig, paper.model, quick=None)):
         yield Figure("Calibration", skipped=NO_DATA)
         return
-    loop = cpu_seconds(with_scikit_learn, runs, paper, rig.size(RESAMPLES, 2))
+    start = cpu_clock()
+    theirs = with_scikit_learn(runs, paper, rig.size(RESAMPLES, 2))
+    loop = cpu_clock() - start
+    _, ours = calibrate(runs, paper)
+    same = rig.quick or np.allclose([ours.lower, ours.upper], theirs, rtol=0.2)
+    require(same, f"scikit-learn's band is {theirs}, and ours {ours.lower} to {ours.upper}")
     for method, target in (("paper", 0.1), ("default", None)):
         spent = cpu_seconds(calibrate, runs, paper.changed(method=method))
         yield Figure(f"CPU, {method} method", spent, "s", loop, "scikit-learn", at_most=target)

@@ -5,7 +5,10 @@ from collections.abc import Iterator
 from itertools import accumulate
 from pathlib import Path
 from statistics import median
+from tempfile import mkdtemp
 from unittest.mock import patch
+
+import numpy as np
 
 from benchmarks.figures import Figure
 from benchmarks.rig import Rig, cpu_seconds, require
@@ -21,7 +24,8 @@ _ZIPF = list(accumulate(1 / rank for rank in range(1, len(_WORDS) + 1)))
 def documents(rig: Rig) -> Iterator[Figure]:
     few, many = rig.size((1000, 10_000), (5, 10))
     _costs(rig, 2)  # Loads what is loaded on first use.
-    small, large = _costs(rig, few), _costs(rig, many)
+    rounds = [[_costs(rig, few), _costs(rig, many)] for _ in range(rig.size(3, 1))]
+    small, large = np.median(rounds, axis=0).tolist()
     fewer = f"{few:,} files"
     yield Figure(f"Indexing {many:,} files", large[0], "ms", small[0], fewer, at_most=12)
     yield Figure("A search", large[1], "ms", small[1], fewer, at_most=2)
@@ -30,7 +34,7 @@ def documents(rig: Rig) -> Iterator[Figure]:
 
 
 def _costs(rig: Rig, count: int) -> tuple[float, float, float, int]:
-    folder = rig.folder / str(count)
+    folder = Path(mkdtemp(dir=rig.folder))
     queries = _write(folder, count)[:100]
     settings = Settings(docs=folder, home=rig.folder / "home")
     indexing = cpu_seconds(library.library_for(settings).has_documents)
@@ -39,12 +43,15 @@ def _costs(rig: Rig, count: int) -> tuple[float, float, float, int]:
     searching = median(cpu_seconds(search.invoke, query) for query in queries)
     with patch.object(library, "read_file", wraps=library.read_file) as reading:
         opening = cpu_seconds(library.Library(settings.docs, settings.home).has_documents)
-    return 1000 * indexing, 1000 * searching, 1000 * opening, reading.call_count
+        read_again = reading.call_count
+        (folder / "0.md").write_text("Changed.", "utf-8")
+        library.Library(settings.docs, settings.home).has_documents()
+        require(reading.call_count > read_again, "the reading of a changed file was not counted")
+    return 1000 * indexing, 1000 * searching, 1000 * opening, read_again
 
 
 def _write(folder: Path, count: int) -> list[str]:
     """Returns a query for each file: the start of one of its five sentences."""
-    folder.mkdir()
     queries = []
     for number in range(count):
         sentences = [_chance.choices(_WORDS, cum_weights=_ZIPF, k=20) for _ in range(5)]

@@ -22,12 +22,16 @@ def graph(rig: Rig) -> Iterator[Figure]:
     yield from _figures(rig, "graph", *_costs(rig, agents.graph))
     guided = _costs(rig, agents.graph, trigger="always", guide_steps="process")
     yield from _figures(rig, "graph, every other one guided", *guided)
+    yield from _figures(
+        rig, "graph, never trimmed", *_costs(rig, agents.graph, context_tokens=10**6)
+    )
 
 
 def middleware(rig: Rig) -> Iterator[Figure]:
     """The agent's own messages, and how they are stored and sent, are out of its hands."""
     alone, both = _costs(rig, agents.unmeasured, agents.with_middleware)
-    yield from _figures(rig, "added by the middleware", both - alone)
+    cpu, _, checkpoints = _figures(rig, "added by the middleware", both - alone)
+    yield from (cpu, checkpoints)  # Peaks of memory do not subtract.
     yield from _figures(rig, "its `create_agent` alone", alone, target=None)
     yield from _figures(rig, "the two together", both, target=None)
 

@@ -33,7 +33,9 @@ def served(rig: Rig) -> Iterator[Figure]:
             return seconds
 
         def here(steps: int) -> float:
-            return wall_seconds(lambda: graph.invoke(asked, context={"max_steps": steps}))
+            updates = graph.stream(asked, context={"max_steps": steps}, stream_mode="updates")
+            next(updates)
+            return wall_seconds(list, updates)
 
         remotely(2), here(2)
         for steps in lengths:
