@@ -12,7 +12,7 @@ from expseek.knowledge.journal import Journal
 from expseek.knowledge.records import digest
 from expseek.text import storable
 
-_REMEMBERED = 4096
+_REMEMBERED = 1024
 _SAVED_AT_ONCE = 1024
 _STORED_AS = np.dtype("<f4")
 

@@ -15,6 +15,7 @@ from expseek.text import clip, one_line
 
 _UNREADABLE_CHARS = 600
 _RESTATED_CHARS = 400
+_ENCODER = json.JSONEncoder(ensure_ascii=False)
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ def _describe(tool: dict[str, Any]) -> str:
 
 
 def call_text(call: ToolCall) -> str:
-    return json.dumps(call, ensure_ascii=False)
+    return _ENCODER.encode(call)
 
 
 def step_text(step: Step) -> str:
@@ -93,7 +94,9 @@ def conversation(
     """Leaves out the `trimmed` oldest turns and steps, and ends with `closing` from the user."""
 
     def user(text: str, images: list[str]) -> HumanMessage:
-        return HumanMessage(with_pictures(text, pictures_of(frame.images, images, run, steps)))
+        pictures = pictures_of(frame.images, images, run, steps)
+        # Left to LangChain, making up ids would be a third of the time for a long history.
+        return HumanMessage(with_pictures(text, pictures), id=None)
 
     notes = as_text(run["briefing"]["text"]) if run["briefing"] else ""
     reference = notes and render("briefing", notes=notes)
@@ -115,7 +118,7 @@ def conversation(
     for step in steps[dropped:]:
         withdrawn = frame.coached and is_withdrawn(step)
         said = f"<thought>{render('reading_again')}</thought>" if withdrawn else step_text(step)
-        messages += [user(heard, shown), AIMessage(said)]
+        messages += [user(heard, shown), AIMessage(said, id=None)]
         heard, shown = response_text(step, asks_again=not withdrawn), step["images"]
         has_read |= step["status"] == "ok"
         if frame.coached and has_read:
