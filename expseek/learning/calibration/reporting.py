@@ -106,5 +106,6 @@ def _outcome(figures: dict[str, Any]) -> str:
     if figures["usable"]:
         return f"band {figures['lower']:.3f}:{figures['upper']:.3f} on {figures['signal']}"
     if figures["verdict"] == "weak":
-        return f"signal too weak ({figures['reason']}), so signs of trouble alone trigger guidance"
+        otherwise = "without one, signs of trouble alone trigger guidance"
+        return f"signal too weak for a band ({figures['reason']}); {otherwise}"
     return f"too little data to tell ({figures['reason']}), so nothing is stored"
