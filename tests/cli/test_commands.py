@@ -110,6 +110,10 @@ def test_an_argument_wins_over_the_environment_which_wins_over_dotenv(monkeypatc
     ("line", "named"),
     [
         (b"EXPSEEK_DOC=.", "did you mean EXPSEEK_DOCS?"),
+        (b"EXPSEEK_DOCS_DIR=.", "did you mean EXPSEEK_DOCS?"),
+        (b"EXPSEEK_DOCUMENTS=.", "did you mean EXPSEEK_DOCS?"),
+        (b"EXPSEEK_NO_WEB=1", "did you mean EXPSEEK_WEB=0?"),
+        (b"EXPSEEK_DOCS", "write EXPSEEK_DOCS=VALUE"),
         (b"expseek_modle=x", "did you mean EXPSEEK_MODEL?"),
         (b"EXPSEEK_DOCS: .", "write EXPSEEK_DOCS=VALUE"),
         (b"set EXPSEEK_DOCS=.", "write EXPSEEK_DOCS=VALUE"),
@@ -130,6 +134,16 @@ def test_dotenv_may_hold_comments_and_the_settings_of_other_programs(cli):
     Path(".env").write_text(lines)
     assert Settings().trigger == "always"
     assert cli("traces", "list").json == []
+
+
+def test_what_containers_add_to_the_environment_is_no_slip(monkeypatch):
+    links = ("PORT", "SERVICE_HOST", "SERVICE_PORT", "PORT_80_TCP_ADDR")
+    services = ("GUIDE_MODEL", "EMBEDDING_MODEL", "DOCS")
+    for name in [f"{service}_{link}" for service in services for link in links]:
+        monkeypatch.setenv(f"EXPSEEK_{name}", "tcp://10.0.0.1:80")
+    monkeypatch.setenv("EXPSEEK_MAX_STEPS", "7")
+    Path(".env").write_text("EXPSEEK_MAX_STEPS\nEXPSEEK_DATABASE_URL=x\nEXPSEEK_DOCKER_TAG=1")
+    assert Settings().max_steps == 7
 
 
 def test_output_survives_an_encoding_that_lacks_its_letters(scripted, cli):
