@@ -61,6 +61,18 @@ def test_messy_files_read_like_clean_ones(name, text):
     assert read(name, text) == CLEAN
 
 
+def test_a_markdown_table_is_read_by_markdowns_rules():
+    header = "# Quiz\n\n| Question | Answer |\n|---|---|\n"
+    rows = '| "Tern" is what? | "A ferry" |\n| What is 4 \\| 1? | 5 |\n\nThat is all.\n'
+    assert read("t.md", header + rows) == [
+        Task("1", '"Tern" is what?', ('"A ferry"',)),
+        Task("2", "What is 4 | 1?", ("5",)),
+    ]
+    assert read("t.md", "| question |\n| --- |\n| Who? |\n") == [Task("1", "Who?")]
+    with pytest.raises(InputError, match="line 5: 3 cells under a header of 2"):
+        read("t.md", header + "| What is 4 | 1? | 5 |\n")
+
+
 def test_a_workbook_with_a_title_and_other_sheets():
     rows = [["Quiz"], [], [None, "Question", "Answer"], [None, "When, exactly?", 1996.0], []]
     rows.append([None, "Ships at the café?", 0])

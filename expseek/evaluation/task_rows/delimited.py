@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 
 from expseek.errors import InputError
@@ -21,23 +21,41 @@ from expseek.evaluation.task_rows.table import (
 _NO_SEPARATOR = "\x1f"  # First, so that a file of one column keeps its commas.
 _SEPARATORS = (_NO_SEPARATOR, ",", "\t", ";", "|")
 _TEXT_LINE = re.compile(r".*\n|.+")
-_MARKDOWN_RULE = re.compile(r" *(:?-+:?)? *")
+_MARKDOWN_RULE = re.compile(r"(?=.*\|)[ |:]*+-[ |:-]*+")
+_MARKDOWN_BAR = re.compile(r"(?<!\\)\|")
 
 
 def delimited_rows(path: Path, text: str) -> list[Row]:
     csv.field_size_limit(MAX_BYTES)
 
+    def first_lines(separator: str) -> Iterator[Line]:
+        return islice(_split(path, text, separator, strict=False), HEADER_WITHIN)
+
     def fit(separator: str) -> int:
-        lines = _split(path, text, separator, strict=False)
-        return max((header_score(line) for line in islice(lines, HEADER_WITHIN)), default=0)
+        return max(map(header_score, first_lines(separator)), default=0)
 
     separator = max(_SEPARATORS, key=fit)
     if not fit(separator):
         raise InputError(f"{path}, line 1: {NO_HEADER}")
-    lines = limited(path, _split(path, text, separator, strict=True))
-    if separator == "|":
-        lines = [line for line in lines if not all(map(_MARKDOWN_RULE.fullmatch, line.cells))]
-    return below_header(lines, delimited=True) or []
+    is_markdown = separator in (_NO_SEPARATOR, "|") and any(
+        header_score(above) and _MARKDOWN_RULE.fullmatch("|".join(line.cells))
+        for above, line in pairwise(first_lines(separator))
+    )
+    lines = _markdown(path, text) if is_markdown else _split(path, text, separator, strict=True)
+    if (rows := below_header(limited(path, lines), delimited=True)) is None:
+        raise InputError(f"{path}, line 1: {NO_HEADER}")
+    return rows
+
+
+def _markdown(path: Path, text: str) -> Iterator[Line]:
+    """Quotation marks are plain text here, and so is the prose around the table."""
+    for number, match in enumerate(_TEXT_LINE.finditer(text), 1):
+        line = match[0].strip()
+        if "|" in line and not _MARKDOWN_RULE.fullmatch(line):
+            cells = _MARKDOWN_BAR.split(line.removeprefix("|"))
+            if not cells[-1]:
+                cells.pop()
+            yield Line(f"{path}, line {number}", [c.replace("\\|", "|").strip() for c in cells])
 
 
 def _split(path: Path, text: str, separator: str, *, strict: bool) -> Iterator[Line]:

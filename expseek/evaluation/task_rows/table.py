@@ -43,7 +43,7 @@ def below_header(lines: list[Line], *, delimited: bool) -> list[Row] | None:
         if delimited and not all(map(is_blank, cells[len(names) :])):
             raise InputError(
                 f"{place}: {len(cells)} cells under a header of {len(names)}: "
-                "put quotes around a cell that holds the separator"
+                "put quotes around a cell that holds the separator, or in Markdown write \\|"
             )
         if cells != header.cells:
             rows.append(Row(place, list(zip_longest(names, cells[: len(names)]))))
