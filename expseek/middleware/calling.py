@@ -27,7 +27,7 @@ def call_model(
 
     def call(_: object, fields: dict[str, Any]) -> ModelResponse[Any]:
         if "logprobs" not in fields:
-            return handler(request)
+            return handler(request.override(model=with_plain_logprobs(model)) if own else request)
         asked = {name: fields[name] for name in ("logprobs", "top_logprobs")}
         if isinstance(model, BaseChatOpenAI):  # Settings would also reach a fallback model.
             quick = with_plain_logprobs(model).model_copy(update=asked)

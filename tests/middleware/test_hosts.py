@@ -176,9 +176,12 @@ def test_checkpoints_hold_a_step_a_few_times_however_long_the_run(scripted):
     assert copies_of_the_first_step(12) == copies_of_the_first_step(3) > 0
 
 
-def test_logprobs_that_the_caller_asks_for_stay_on_the_message(scripted):
+@pytest.mark.parametrize("k", [None, 20])
+def test_logprobs_that_the_caller_asks_for_stay_on_the_message(scripted, k):
     script = scripted([says("1874")])
-    chat = ChatOpenAI(model="agent", base_url=script.url, api_key="k", logprobs=True)
+    chat = ChatOpenAI(
+        model="agent", base_url=script.url, api_key="k", logprobs=True, top_logprobs=k
+    )
     middleware = ExperienceMiddleware(settings=Settings(trigger="never"))
     result = create_agent(chat, middleware=[middleware]).invoke(INPUT)
     sent = completion("1874")["choices"][0]["logprobs"]
