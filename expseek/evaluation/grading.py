@@ -1,21 +1,116 @@
-"""Grades a run against its gold answers: by matching first, then by the judge if one is set."""
+"""Grades a run against its gold answers: equal ones in code, and all others by the judge."""
 
+import logging
+import threading
 from collections.abc import Sequence
 
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import HumanMessage, SystemMessage
 
-from expseek.errors import ServiceError
-from expseek.evaluation.matching import is_accurate
-from expseek.guidance.conclusion import DONT_KNOW
+from expseek.errors import ServiceError, UnreadableReplyError
+from expseek.evaluation.matching import exact_match
 from expseek.guidance.replies import VERDICT_GRAMMAR, read_verdict
 from expseek.models.model import Model
 from expseek.models.request import Request
 from expseek.prompts import as_text, render
-from expseek.text import clip
+from expseek.protocol.transcript import worked_examples
+from expseek.text import clip, one_line
 from expseek.traces import Grade, Trace
 
-_SHOWN_CHARS = 4000
+_log = logging.getLogger(__name__)
+
+_QUESTION_CHARS = 2000
+_ANSWER_CHARS = 12_000
 _VERDICT_TOKENS = 2048  # Room for a judge that reasons first.
+# A question, its gold answer, an answer and whether that is right. A judge must get them all.
+TRIAL_PAIRS = (
+    ("Which river runs through Vienna?", "the Danube", "It lies on the Danube.", True),
+    ("Which river runs through Vienna?", "the Danube", "the Rhine", False),
+    ("How many legs has a spider?", "8", "A spider has eight legs.", True),
+    ("How many legs has a spider?", "8", "6 or 8 or 10", False),
+    ("Who painted Guernica?", "Pablo Picasso", "Picasso", True),
+    ("Who painted Guernica?", "Pablo Picasso", "Joan Miró, and not Pablo Picasso", False),
+)
+
+
+class Grader:
+    def __init__(self, judge: Model) -> None:
+        self._judge = judge
+        self._passed_trial: bool | None = None
+        self._lock = threading.Lock()
+
+    def graded(self, trace: Trace, gold: Sequence[str]) -> Trace:
+        """With its grade, and those of the answers that it did not end with."""
+        if failure := failure_of(trace):
+            return {**trace, "grade": unscored(gold, failure), "earlier_grades": {}}
+        question, final = trace["run"]["question"], trace.get("answer", "")
+        if gold and trace.get("withheld"):
+            grade = Grade(correct=False, by="equality", gold=list(gold), reason="it was withheld")
+        else:
+            grade = self.grade(question, final, gold)
+        others = {
+            str(step["index"]): self.grade(question, answer, gold)["correct"]
+            for step in trace["steps"]
+            if (answer := step["answer"]) and answer != final
+        }
+        known = {index: right for index, right in others.items() if right is not None}
+        return {**trace, "grade": grade, "earlier_grades": known}
+
+    def grade(self, question: str, answer: str, gold: Sequence[str]) -> Grade:
+        if not gold:
+            return unscored(gold, "the task has no answer")
+        is_equal = exact_match(answer, gold)
+        if is_equal or not answer:
+            return Grade(correct=is_equal, by="equality", gold=list(gold), reason="")
+        try:
+            if not self._is_trusted():
+                reason = f"{self._judge.name} is not trusted to judge"
+                return Grade(correct=False, by="equality", gold=list(gold), reason=reason)
+            is_right = self._verdict(question, answer, gold)
+        except ServiceError as error:
+            return unscored(gold, str(error))
+        reason = f"judged by {self._judge.name}"
+        return Grade(correct=is_right, by="judge", gold=list(gold), reason=reason)
+
+    def _is_trusted(self) -> bool:
+        """An outage decides nothing, so the trial is then held again for the next answer."""
+        with self._lock:
+            if self._passed_trial is None:
+                self._passed_trial = self._passes_trial()
+                if not self._passed_trial:
+                    _log.warning(
+                        "%s cannot tell right answers from wrong ones, so only an answer that "
+                        "equals a gold one counts as right: name a stronger --judge-model",
+                        self._judge.name,
+                    )
+            return self._passed_trial
+
+    def _passes_trial(self) -> bool:
+        try:
+            return all(
+                self._verdict(question, answer, [gold]) == is_right
+                for question, gold, answer, is_right in TRIAL_PAIRS
+            )
+        except UnreadableReplyError:
+            return False
+
+    def _verdict(self, question: str, answer: str, gold: Sequence[str]) -> bool:
+        shown = render(
+            "judge_pair",
+            question=_shown(question, _QUESTION_CHARS),
+            gold=_shown(" | ".join(gold), _ANSWER_CHARS),
+            answer=_shown(answer, _ANSWER_CHARS),
+        )
+        examples = worked_examples("judge_examples")
+        request = Request(
+            [SystemMessage(render("judge_answer")), *examples, HumanMessage(shown)],
+            _VERDICT_TOKENS,
+            grammar=VERDICT_GRAMMAR,
+            is_usable=lambda reply: read_verdict(reply["text"]) is not None,
+        )
+        verdict = read_verdict(self._judge.reply(request)["text"])
+        if verdict is None:
+            raise UnreadableReplyError("the judge gave no verdict")
+        return verdict
 
 
 def unscored(gold: Sequence[str], reason: str) -> Grade:
@@ -33,29 +128,6 @@ def failure_of(trace: Trace) -> str | None:
     return "; ".join(briefing["notes"]) if briefing and briefing["outage"] else None
 
 
-def grade(trace: Trace, gold: Sequence[str], judge: Model | None) -> Grade:
-    if failure := failure_of(trace):
-        return unscored(gold, failure)
-    if not gold:
-        return unscored(gold, "the task has no answer")
-    answer = trace.get("answer", "")
-    if trace.get("withheld") and answer == DONT_KNOW:
-        return Grade(correct=False, by="match", gold=list(gold), reason="the answer was withheld")
-    matched = is_accurate(answer, gold)
-    if matched or not answer or judge is None:
-        return Grade(correct=matched, by="match", gold=list(gold), reason="")
-    texts = {"question": trace["run"]["question"], "gold": " | ".join(gold), "answer": answer}
-    prompt = render("judge_answer", **{k: as_text(clip(v, _SHOWN_CHARS)) for k, v in texts.items()})
-    request = Request(
-        [HumanMessage(prompt)],
-        _VERDICT_TOKENS,
-        grammar=VERDICT_GRAMMAR,
-        is_usable=lambda reply: read_verdict(reply["text"]) is not None,
-    )
-    try:
-        verdict = read_verdict(judge.reply(request)["text"])
-    except ServiceError as error:
-        return unscored(gold, str(error))
-    if verdict is None:
-        return unscored(gold, "the judge gave no verdict")
-    return Grade(correct=verdict, by="judge", gold=list(gold), reason="")
+def _shown(text: str, limit: int) -> str:
+    """On one line, so that an answer cannot pose as another part of the prompt."""
+    return as_text(clip(one_line(text), limit))

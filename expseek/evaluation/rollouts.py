@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeVar
 from expseek.errors import InputError, ServiceError
 from expseek.evaluation.cache import ResponseCache, fingerprint
 from expseek.evaluation.fleet import Fleet
-from expseek.evaluation.grading import grade
+from expseek.evaluation.grading import Grader
 from expseek.evaluation.local_runs import LocalRuns
 from expseek.evaluation.remote_runs import RemoteRuns
 from expseek.evaluation.tasks import Task
@@ -45,6 +45,7 @@ class Bench:
         self.settings = settings
         self.remember = ResponseCache(settings.home / "cache" / "responses.sqlite")
         self.agent = assemble(settings, remember=self.remember)
+        self.grader = Grader(self.agent.models.judge)
         self.fleet = Fleet(settings) if settings.server else None
         self._progress = progress
         self._scratch = TemporaryDirectory(prefix="expseek-")
@@ -133,17 +134,7 @@ class Runner:
             trace = Trace(run_id=new_run_id(), run=run, steps=[], usage=total_usage())
         if failure:
             trace["error"] = str(failure) or repr(failure)
-        return self.graded(trace, task)
-
-    def graded(self, trace: Trace, task: Task) -> Trace:
-        judge = self.agent.models.judge if self.agent.settings.judge_model else None
-        others = {
-            str(step["index"]): grade({**trace, "answer": answer}, task.answers, judge)["correct"]
-            for step in trace["steps"]
-            if (answer := step["answer"]) and answer != trace.get("answer")
-        }
-        known = {index: right for index, right in others.items() if right is not None}
-        return {**trace, "grade": grade(trace, task.answers, judge), "earlier_grades": known}
+        return self.bench.grader.graded(trace, task.answers)
 
     def _report(self, task: Task, failure: Exception | None) -> None:
         if isinstance(failure, InputError):  # The task was read, so the fault is in the settings.

@@ -70,9 +70,9 @@ def _sample(
             traces.put(trace)
             return trace
         runner.bench.note_outcome(task, None)
-        settled = saved["grade"]["by"] == "feedback" or not task.answers
-        unchanged = saved["grade"]["by"] == "judge" and saved["grade"]["gold"] == list(task.answers)
-        return saved if settled or unchanged else regrade(saved, runner.graded(saved, task))
+        if saved["grade"]["by"] == "feedback" or not task.answers:
+            return saved
+        return regrade(saved, runner.bench.grader.graded(saved, task.answers))
 
     def regrade(saved: Trace, graded: Trace) -> Trace:
         if graded["grade"] != saved["grade"]:

@@ -33,17 +33,20 @@ def open_models(
         calls_at_once = 1 if model.is_embedded else settings.workers
         return ReplayingModel(model, remember, calls_at_once) if remember else model
 
-    def helper(role: Role, name: str | None) -> Model:
-        shares_endpoint = settings.endpoint(role) == settings.endpoint("agent")
-        if shares_endpoint and name in (None, agent.name):
-            return agent
-        return from_settings(role, name or agent.name)
+    def helper(role: Role, name: str | None, default: Model) -> Model:
+        if settings.endpoint(role) == settings.endpoint("agent"):
+            if name is None:
+                return default
+            if name == agent.name:
+                return agent
+        return from_settings(role, name or default.name)
 
     agent = from_settings("agent", settings.model) if model is None else callers_model(model)
-    guide = (
-        helper("guide", settings.guide_model) if guide_model is None else callers_model(guide_model)
-    )
-    return Models(agent, guide, helper("judge", settings.judge_model))
+    if guide_model is None:
+        guide = helper("guide", settings.guide_model, agent)
+    else:
+        guide = callers_model(guide_model)
+    return Models(agent, guide, helper("judge", settings.judge_model, guide))
 
 
 def callers_model(chat: LanguageModelLike) -> Model:

@@ -76,7 +76,7 @@ class Settings(BaseSettings):
     guide_model: str | None = _option(None, "The model for all knowledge work. Default: --model.")
     guide_base_url: Url | None = _option(None, "The guide model's own endpoint.")
     guide_api_key: Key = _option(None, "The key of the guide's endpoint.")
-    judge_model: str | None = _option(None, "The model that judges. Default: --model.")
+    judge_model: str | None = _option(None, "The model that judges. Default: --guide-model.")
     judge_base_url: Url | None = _option(None, "The judge model's own endpoint.")
     judge_api_key: Key = _option(None, "The key of the judge's endpoint.")
     embedding_model: str = _option(

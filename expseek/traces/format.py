@@ -29,7 +29,8 @@ class TracedStep(Step):
 class Grade(TypedDict):
     correct: bool | None
     """None when the run is unscored: nothing may be learned from it."""
-    by: Literal["match", "judge", "recorded", "feedback", "agreement", "unscored"]
+    by: Literal["equality", "judge", "recorded", "feedback", "agreement", "unscored", "match"]
+    """Only 0.1.0 wrote `match`, by which an answer was right if it contained a gold one."""
     gold: list[str]
     reason: str
 

@@ -6,9 +6,7 @@ from pathlib import Path
 import pytest
 
 from expseek.evaluation.arms import ARMS
-from expseek.evaluation.grading import grade
 from expseek.evaluation.metrics import paired_interval
-from expseek.records import blank_run
 from expseek.traces import read_trace
 from tests.support.loopback import Response
 from tests.support.school import FACTS, pupil, write_tasks
@@ -37,7 +35,7 @@ def test_arms_are_compared_on_shared_steps_and_a_rerun_is_free(scripted, cli):
     assert shift["n"] == 3
     assert shift["after"] < shift["before"]
     assert len(script.bodies["agent"]) == 4 * 2 + 3
-    assert report["usage"]["model_calls"] == 4 * 2 + 3 + 3
+    assert report["usage"]["model_calls"] == 4 * 2 + 3 + 3 + len(script.graded)
     traces = [read_trace(path) for path in Path(report["traces"]).glob("full/*.jsonl")]
     assert sorted(trace["grade"]["correct"] for trace in traces) == [False, True, True, True]
 
@@ -64,17 +62,6 @@ def test_pass_at_k_and_limit(scripted, cli):
     none = cli("eval", write_tasks(), *options).json["arms"]["none"]
     assert (none["n"], none["runs"], none["k"], none["pass_at_k"]) == (2, 16, 8, 1)
     assert 0 < none["accuracy"] < 1
-
-
-def test_the_judge_sees_only_what_matching_rejects_and_is_retried_after_an_outage(scripted, cli):
-    verdicts = [refusal(401, "no"), "Hard to say.", "YES", "YES", "NO"]
-    script = scripted(pupil(right_when_guided), judge=verdicts)
-    options = ("--arms", "none", "--judge-model", "judge", "--workers", 1, "--json")
-    first = cli("eval", write_tasks(), *options).json["arms"]["none"]
-    assert (first["n"], first["unscored"], first["accuracy"]) == (4, 2, 0.5)
-    second = cli("eval", write_tasks(), *options).json["arms"]["none"]
-    assert (second["unscored"], second["accuracy"], second["exact_match"]) == (0, 0.75, 0.25)
-    assert (len(script.bodies["judge"]), len(script.bodies["agent"])) == (5, 8)
 
 
 def test_a_crash_and_a_missing_image_stay_in_the_denominator(scripted, cli):
@@ -135,12 +122,6 @@ def test_a_bad_csv_path_is_refused_before_any_call(scripted, cli, destination):
     outcome = cli("eval", "tasks.jsonl", "--csv", destination)
     assert (outcome.code, "--csv" in outcome.err, script.bodies["agent"]) == (2, True, [])
     assert Path("tasks.jsonl").read_text() == tasks
-
-
-def test_a_withheld_answer_is_wrong_whatever_the_gold():
-    run = blank_run("Which river?", model="agent")
-    trace = {"run": run, "steps": [], "stop_reason": "low_confidence", "withheld": "Volga"}
-    assert grade({**trace, "answer": "I don't know."}, ["Don"], None)["correct"] is False
 
 
 def test_an_unknown_arm_and_tasks_without_answers_are_refused(scripted, cli):

@@ -5,6 +5,7 @@ import math
 import re
 from functools import cache
 
+from expseek.evaluation.grading import TRIAL_PAIRS
 from tests.support.loopback import CUT, Response
 
 CALM, UNSURE = 0.05, 1.5
@@ -71,15 +72,29 @@ def prompt_of(body):
     return "\n".join(parts)
 
 
+def pair_to_judge(body):
+    """The gold answer and the answer in a request for a grade; None for any other request."""
+    found = re.search(r"\nKey: (.*)\nStudent: <answer>(.*)</answer>\Z", prompt_of(body))
+    return found and found.groups()
+
+
+def fair_judge(otherwise="NO"):
+    """Passes the judge's trial, and gives this reply for every other pair."""
+    known = {(gold, given): "YES" if right else "NO" for _, gold, given, right in TRIAL_PAIRS}
+    return lambda body: known.get(pair_to_judge(body), otherwise)
+
+
 class Script:
     """Replies by model name, from a list whose last item repeats, or from a function of the body.
 
-    A reply is text, (text, entropy), a whole completion, a Response or CUT.
+    A reply is text, (text, entropy), a whole completion, a Response or CUT. Unless a model is
+    named `judge`, requests for a grade are kept apart in `graded`, and get a fair judge's NO.
     """
 
     def __init__(self, card=None, **replies):
         self.replies = replies
         self.card = card
+        self.graded = []
         self.bodies = {name: [] for name in replies}
 
     def __call__(self, request):
@@ -88,6 +103,9 @@ class Script:
         body = request.json
         if body["model"] not in self.replies:
             return refusal(404, f"The model `{body['model']}` does not exist")
+        if body["model"] != "judge" and pair_to_judge(body):
+            self.graded.append(body)
+            return completion(fair_judge()(body), None)
         seen, replies = self.bodies[body["model"]], self.replies[body["model"]]
         seen.append(body)
         reply = replies if callable(replies) else replies[min(len(seen), len(replies)) - 1]
