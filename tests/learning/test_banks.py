@@ -32,7 +32,9 @@ def test_one_command_fills_the_bank_and_calibrates_and_ask_uses_both(scripted, c
     tasks = write_tasks(numbered_facts(16))
     report = cli("learn", tasks, *BANKS).json
     assert report["runs"]["right"] + report["runs"]["wrong"] == 80
-    assert report["usage"]["model_calls"] == len(script.bodies["agent"]) + len(teacher.asked)
+    assert report["usage"]["model_calls"] == len(script.bodies["agent"]) + len(teacher.asked) + len(
+        script.graded
+    )
     assert teacher.counts["triplets"] <= 16
     assert report["calibration"]["answer"]["usable"]
     (entry,) = own(cli, "answer")
