@@ -1,7 +1,7 @@
 """The user's verdict on a saved run, for learning without gold answers."""
 
 from expseek.errors import InputError
-from expseek.evaluation.matching import exact_match, f1, is_accurate
+from expseek.evaluation.matching import exact_match, value_of
 from expseek.settings import Settings
 from expseek.text import one_line, storable
 from expseek.traces import Grade, Trace, TraceStore
@@ -42,20 +42,17 @@ def _gold(own: str, given: str | None, *, good: bool) -> list[str]:
 
 
 def _other_grades(trace: Trace, own: str, grade: Grade) -> dict[str, bool]:
-    """What the verdict shows about the answers that the run did not end with.
-
-    One that only partly matches the right answer may be a paraphrase, so it gets no grade.
-    """
+    """What the verdict shows, without a judge, about the answers that the run did not end with."""
     gold, good = grade["gold"], bool(grade["correct"])
-    matching_agrees = bool(gold) and is_accurate(own, gold) == good
+    right_values = {value_of(each) for each in gold}
 
     def verdict(answer: str) -> bool | None:
         if exact_match(answer, [own]):
-            return good if good or not exact_match(answer, gold) else None
-        if exact_match(answer, gold) or (matching_agrees and is_accurate(answer, gold)):
+            return good
+        if exact_match(answer, gold):
             return True
-        is_unlike = not f1(answer, [*gold, own] if good else gold)
-        return False if gold and is_unlike else None
+        is_comparable = gold and None not in {value_of(answer), *right_values}
+        return False if is_comparable else None
 
     others = {str(s["index"]): s["answer"] for s in trace["steps"] if s["answer"] != own}
     verdicts = {index: verdict(answer) for index, answer in others.items() if answer}

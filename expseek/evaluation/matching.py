@@ -1,116 +1,116 @@
-"""Compares an answer with the accepted ones, without a model."""
+"""Compares an answer with the accepted ones, without a model. Whatever is in doubt is unequal."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from datetime import date
+from datetime import datetime
+from decimal import Decimal
 
-from expseek.evaluation.normalising import folded, words
+from dateutil import parser as dates
+from text_to_num import alpha2digit, text2num
 
-MOST_EXTRA_WORDS = 10
+from expseek.text import UNSPACED
 
-_ARTICLES = ("a", "an", "the")
-_JOINERS = ("and", "和")
-_BETWEEN_ITEMS = re.compile(r"[;、\n]|,(?!\d{3}(?!\d))|(?<!\d),|\band\b|(?<=\w\w)和(?=\w\w)")
-_MONTHS = "january february march april may june july august september october november december"
-_DATES = (
-    r"(?P<year>\d{4}) (?:年 )?(?P<month>\d\d?) (?:月 )?(?P<day>\d\d?)(?: 日)?",
-    r"(?P<day>\d\d?)(?:th)? (?:of )?(?P<month>[a-z]{3,9}) (?P<year>\d{4})",
-    r"(?P<month>[a-z]{3,9}) (?P<day>\d\d?)(?:th)? (?P<year>\d{4})",
-    # 01/02/2024 may be either of two days, so it is compared as written.
-    r"(?P<day>1[3-9]|[23]\d) (?P<month>\d\d?) (?P<year>\d{4})",
-    r"(?P<month>\d\d?) (?P<day>1[3-9]|[23]\d) (?P<year>\d{4})",
+_LONGEST_VALUE = 100
+_MOST_WORDS_IN_A_DATE = 5
+# Only forms that read alike. Unicode's own folding would also turn 10³ into 103.
+_LOOK_ALIKES = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans(
+    {"，": ", ", "、": ", ", "。": ". ", "−": "-", "–": "-", "’": "'", "\u202f": ",", "\u2009": ","}
 )
-
-
-def is_accurate(answer: str, gold: Sequence[str]) -> bool:
-    """It contains an accepted answer, and is at most MOST_EXTRA_WORDS longer than that one."""
-    length = len(_content(answer))
-    return any(
-        length <= len(_content(spelling)) + MOST_EXTRA_WORDS and _holds(answer, spelling)
-        for spelling in _spellings(gold)
-    )
-
-
-def contains(text: str, gold_answer: str) -> bool:
-    """On word boundaries. The items of a list may come in any order."""
-    return any(_holds(text, spelling) for spelling in _spellings([gold_answer]))
+_WRAPPED = re.compile(r"""(\*+|`+|"|')(.+)\1\.?|[“「《](.+)[”」》]\.?""", re.S)
+_LETTER = rf"(?:[^\W\d{UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0970-\u0dff])"  # With vowel signs.
+_HARMLESS = re.compile(
+    rf"""
+      (?<=[\w%)"'+\#*`])[.,;:!?](?=\s|$)               # The end of a clause
+    | (?<={_LETTER})[.,](?={_LETTER})                  # J.K. Rowling
+    | (?<={_LETTER}{_LETTER})-(?={_LETTER}{{2}})       # well-known
+    | (?<!\S)(?:[Tt]he|THE|[Aa]n|a|^A)(?=\s+{_LETTER}{{2}})
+    """,
+    re.X,
+)
+_GROUPED = r"[1-9]\d{0,2}(?:,\d{3})+(?!\d)"
+_WORD = re.compile(rf"(?:(?<![\w-])-)?(?:{_GROUPED}|\d+)(?:\.\d+)*|{_LETTER}+|\S")
+_NUMBER = re.compile(rf"[-+]?(?:(?:{_GROUPED}|[1-9]\d*|0)(?:\.\d+)?|\.\d+)")
+_YEAR = re.compile(r"(?<!\d)\d{4}(?!\d)")
+_ACCENTS = re.compile("[\u0300-\u036f]")
 
 
 def exact_match(answer: str, gold: Sequence[str]) -> bool:
-    return any(_is_same(answer, spelling) for spelling in _spellings(gold))
+    """Equal apart from case, articles and harmless punctuation, or as a number or a date."""
+    words, value = _words(answer), value_of(answer)
+    return bool(words) and any(
+        words == _words(each) or (value is not None and value == value_of(each)) for each in gold
+    )
 
 
 def f1(answer: str, gold: Sequence[str]) -> float:
     """The overlap of words, as in SQuAD, with the nearest accepted answer."""
     if exact_match(answer, gold):
         return 1.0
-    given, best = Counter(_content(answer)), 0.0
-    for spelling in _spellings(gold):
-        wanted = Counter(_content(spelling))
+    given, best = Counter(_words(answer)), 0.0
+    for wanted in (Counter(_words(each)) for each in gold):
         if shared := (given & wanted).total():
             best = max(best, 2 * shared / (given.total() + wanted.total()))
     return best
 
 
-def _content(text: str) -> list[str]:
-    return [word for word in words(text) if word not in _ARTICLES]
-
-
-def _is_same(answer: str, gold: str) -> bool:
-    given, wanted = (
-        Counter(word for word in _content(text) if word not in _JOINERS) for text in (answer, gold)
+def contains(text: str, phrase: str) -> bool:
+    """Whether the text mentions the phrase, in some spelling. This never makes an answer right."""
+    wanted = _loosely(phrase)
+    if wanted and f" {wanted} " in f" {_loosely(text)} ":
+        return True
+    day, words = value_of(phrase), text.split()
+    return isinstance(day, datetime) and any(
+        value_of(" ".join(words[start:end]).strip("(),;")) == day
+        for at, word in enumerate(words)
+        if str(day.year) in word
+        for start in range(max(0, at + 1 - _MOST_WORDS_IN_A_DATE), at + 1)
+        for end in range(at + 1, start + _MOST_WORDS_IN_A_DATE + 1)
     )
-    return given == wanted and _holds(answer, gold)
 
 
-def _holds(text: str, gold: str) -> bool:
-    wanted = _content(gold)
-    if not wanted:
-        return _holds_symbol(text, gold.strip())
-    ending = words(gold)[-2:]
-    if ending[-1] == "a" and not _has_run(words(text), ending):  # Vitamin A is not any vitamin.
-        return False
-    given = _content(text)
-    if _has_run(given, wanted):
-        return True
-    items = [item for part in _BETWEEN_ITEMS.split(folded(gold)) if (item := _content(part))]
-    needed = Counter(word for item in items for word in item)
-    return len(items) > 1 and needed <= Counter(given) and all(_has_run(given, i) for i in items)
+def value_of(text: str) -> Decimal | datetime | None:
+    """The number or the day that the whole text is, if there is no doubt about it."""
+    text = _plain(text).removesuffix(".")
+    if not text or len(text) > _LONGEST_VALUE:
+        return None
+    if _NUMBER.fullmatch(text):
+        return Decimal(text.replace(",", ""))
+    try:
+        return Decimal(text2num(text.lower(), "en"))
+    except ValueError:
+        return _day(text)
 
 
-def _holds_symbol(text: str, gold: str) -> bool:
-    """For an answer that normalising would erase: the choice "A", or a sign such as "+"."""
-    if words(gold) and words(gold) == words(text):
-        return True
-    return bool(gold and re.search(rf"(?<!\w){re.escape(gold)}(?!\w)", text))
+def _day(text: str) -> datetime | None:
+    """01/02/2024 may be either of two days, and a date with a part missing is no one day."""
+    if not _YEAR.search(text) or ":" in text:
+        return None
+    readings = [(datetime(2000, 1, 1), False), (datetime(2004, 3, 3), not _YEAR.match(text))]
+    try:
+        first, second = (
+            dates.parse(text, default=missing, dayfirst=day_first, ignoretz=True)
+            for missing, day_first in readings
+        )
+    except (ValueError, ArithmeticError):
+        return None
+    return first if first == second else None
 
 
-def _has_run(given: list[str], run: list[str]) -> bool:
-    return f" {' '.join(run)} " in f" {' '.join(given)} "
+def _plain(text: str) -> str:
+    text = unicodedata.normalize("NFC", text).translate(_LOOK_ALIKES).strip()
+    wrapped = _WRAPPED.fullmatch(text)
+    return (wrapped[2] or wrapped[3]).strip() or text if wrapped else text
 
 
-def _spellings(gold: Sequence[str]) -> list[str]:
-    """The accepted answers, and other ways to write those that are dates."""
-    spellings = [gold] if isinstance(gold, str) else list(gold)
-    for day in filter(None, map(_date, list(spellings))):
-        month = _MONTHS.split()[day.month - 1]
-        spellings += [str(day), f"{day.year}年{day.month}月{day.day}日"]
-        for name in (month, month[:3]):
-            for number in (day.day, f"{day.day}th"):
-                spellings += [f"{number} {name} {day.year}", f"{name} {number} {day.year}"]
-    return spellings
+def _words(text: str) -> list[str]:
+    """Any sign that may bear meaning is a word, and so is each character of Chinese."""
+    found = _WORD.findall(_HARMLESS.sub(" ", _plain(text)).casefold())
+    return [word.replace(",", "") or word for word in found]
 
 
-def _date(text: str) -> date | None:
-    plain = " ".join(words(re.sub(r"(?<=\d)\.(?=\d)", "/", text)))
-    for pattern in _DATES:
-        if found := re.fullmatch(pattern, plain):
-            named = (
-                n for n, name in enumerate(_MONTHS.split(), 1) if name.startswith(found["month"])
-            )
-            try:
-                return date(int(found["year"]), int(next(named, found["month"])), int(found["day"]))
-            except ValueError:
-                return None
-    return None
+def _loosely(text: str) -> str:
+    bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", text))
+    words = _words(alpha2digit(bare, "en", 0))
+    return " ".join(word for word in words if word[-1].isalnum() or len(word) > 1)

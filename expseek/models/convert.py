@@ -1,4 +1,4 @@
-"""Converts a Llama-architecture safetensors checkpoint to GGUF, without torch."""
+"""Converts a Llama-like safetensors checkpoint to GGUF, without torch."""
 
 import json
 from collections.abc import Iterator
@@ -19,20 +19,22 @@ Config = dict[str, Any]
 
 # Below this size four bits a weight ruin a model, and eight are fast enough.
 _SMALL_CHECKPOINT_BYTES = 2_000_000_000
+_ARCHITECTURES = {"llama": gguf.MODEL_ARCH.LLAMA, "smollm3": gguf.MODEL_ARCH.SMOLLM3}
 _PRE_TOKENIZERS = {("Digits", "ByteLevel"): "smollm", ("Split", "ByteLevel"): "llama-bpe"}
 
 
 def check_convertible(config: Config, name: str) -> None:
     scaling = (config.get("rope_scaling") or {}).get("rope_type", "default")
-    if config.get("model_type") != "llama" or scaling not in ("default", "llama3"):
-        raise InputError(f"{name} is not a plain Llama-architecture model: name a GGUF build of it")
+    if config.get("model_type") not in _ARCHITECTURES or scaling not in ("default", "llama3"):
+        raise InputError(f"{name} is not a plain Llama or SmolLM model: name a GGUF build of it")
 
 
 def convert(folder: Path, target: Path) -> None:
     config = json.loads((folder / "config.json").read_bytes())
     shards = sorted(folder.glob("*.safetensors"))
     small = sum(shard.stat().st_size for shard in shards) < _SMALL_CHECKPOINT_BYTES
-    writer = gguf.GGUFWriter(target, "llama", use_temp_file=True)
+    architecture = gguf.MODEL_ARCH_NAMES[_ARCHITECTURES[config["model_type"]]]
+    writer = gguf.GGUFWriter(target, architecture, use_temp_file=True)
     _describe_model(writer, config)
     _describe_tokenizer(writer, folder, config["vocab_size"])
     for name, weights in _tensors(shards, config):
@@ -91,7 +93,9 @@ def _describe_tokenizer(writer: gguf.GGUFWriter, folder: Path, size: int) -> Non
 
 
 def _tensors(shards: list[Path], config: Config) -> Iterator[tuple[str, Weights]]:
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    names = gguf.get_tensor_name_map(
+        _ARCHITECTURES[config["model_type"]], config["num_hidden_layers"]
+    )
     files: list[Any] = [safe_open(shard, "numpy") for shard in shards]
     keys = [(file, key) for file in files for key in file.keys() if "rotary_emb" not in key]  # noqa: SIM118
     for file, key in tqdm(keys, desc="Converting to GGUF (once)", unit="tensor"):
