@@ -1,16 +1,34 @@
 """The options that one run may set, in Studio or as `context=`."""
 
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, create_model
+from langgraph.config import get_config
+from langgraph.runtime import get_runtime
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
+from expseek.errors import InputError
 from expseek.graph.expectations import Expectations
 from expseek.operations.starting import run_options
 from expseek.settings import RUN_OPTIONS, Settings
 
+_FIXED = [name for name in Settings.model_fields if name not in RUN_OPTIONS]
+_enclosing_context: ContextVar[object] = ContextVar("enclosing_context", default=None)
+
+
+class _OpenProperties(dict[str, Any]):
+    """A LangGraph server silently drops each key that is not `in` the schema's properties."""
+
+    def __contains__(self, key: object) -> bool:
+        return True
+
 
 class _Options(BaseModel):
-    model_config = ConfigDict(extra="ignore")
+    """Other keys are the caller's. Tools read them as attributes or as items."""
+
+    model_config = ConfigDict(extra="allow")
 
     step: bool | None = Field(
         None, description="Interrupt at each gate, to accept, change or write the guidance."
@@ -19,6 +37,33 @@ class _Options(BaseModel):
     expects: Expectations | None = Field(
         None, description="Use this knowledge revision, and refuse the run if the models differ."
     )
+
+    def __init__(self, /, **values: Any) -> None:
+        if fixed := [name for name in _FIXED if name in values]:
+            raise InputError(
+                f"context: {', '.join(fixed)} cannot change from run to run: build a graph for "
+                f"each value, with create_graph(settings=Settings({fixed[0]}=...))"
+            )
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise InputError(f"context: {first['loc'][0]}: {first['msg']}") from None
+
+    def __getitem__(self, key: str) -> Any:
+        return dict(self)[key]
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.model_fields_set
+
+    def get(self, key: str, default: Any = None) -> Any:
+        value = dict(self).get(key)
+        return value if key in self else default
+
+    @classmethod
+    def model_json_schema(cls, *arguments: Any, **options: Any) -> dict[str, Any]:
+        schema = super().model_json_schema(*arguments, **options)
+        return {**schema, "properties": _OpenProperties(schema["properties"])}
 
 
 def _optional(name: str) -> Any:
@@ -38,13 +83,30 @@ RunOptions = create_model(
 )
 
 
-def expectations_in(context: object) -> Expectations | None:
-    return context.expects if isinstance(context, _Options) else None
+@contextmanager
+def given_options() -> Iterator[dict[str, Any]]:
+    """Those in the context of the node that runs in this block. A parent graph's are not ours."""
+    context: object = get_runtime().context
+    if context is _enclosing_context.get():  # None, or that of a run whose tool has called us.
+        given = {}
+    elif isinstance(context, _Options):
+        given = dict(context)
+    elif "|" in get_config()["configurable"].get("checkpoint_ns", ""):
+        given = {}
+    else:  # LangGraph converts only a dict.
+        given = dict(RunOptions(**_keys_of(context)))
+    token = _enclosing_context.set(context)
+    try:
+        yield {name: given[name] for name in RunOptions.model_fields if given.get(name) is not None}
+    finally:
+        _enclosing_context.reset(token)
 
 
-def options_of(context: object) -> dict[str, Any]:
-    """A subgraph is handed its host's context, which is none of our business."""
-    return context.model_dump(exclude_none=True) if isinstance(context, RunOptions) else {}
+def _keys_of(context: object) -> dict[str, Any]:
+    names = [*RunOptions.model_fields, *_FIXED]
+    if isinstance(context, Mapping):
+        return {name: context[name] for name in names if name in context}
+    return {name: getattr(context, name) for name in names if hasattr(context, name)}
 
 
 def with_options(settings: Settings, options: dict[str, Any]) -> Settings:

@@ -9,7 +9,7 @@ from langgraph.runtime import get_runtime
 
 from expseek.errors import ExpseekError
 from expseek.graph.expectations import as_expected
-from expseek.graph.options import expectations_in, options_of, with_options
+from expseek.graph.options import given_options, with_options
 from expseek.graph.parcels import pack
 from expseek.nodes.agent import Agent
 from expseek.operations.recording import record, recorded
@@ -42,12 +42,15 @@ def runnable(node: Node, agent: Agent) -> Runnable[State, Update]:
     name = node.__name__
 
     def run(state: State) -> Update:
+        with given_options() as given:
+            return run_with(state, given)
+
+    def run_with(state: State, given: dict[str, Any]) -> Update:
         # A run keeps its options, so that a resume need not give them again.
         kept = {} if name == "prepare" else {**state["run"]["options"], "step": state["stepping"]}
-        context = get_runtime().context
-        options = kept | options_of(context)
+        options, expected = kept | given, given.get("expects")
         optioned = replace(agent, settings=with_options(agent.settings, options))
-        if name == "prepare" and (expected := expectations_in(context)):
+        if name == "prepare" and expected:
             optioned = as_expected(optioned, expected)
         state = state.copy()
         state["stepping"] = options.get("step", False)
@@ -58,7 +61,7 @@ def runnable(node: Node, agent: Agent) -> Runnable[State, Update]:
             if name == "act":
                 record(agent.traces, state, {"error": str(error)}, total_usage(), 0)
             raise
-        if name == "finish" and expectations_in(context):
+        if name == "finish" and expected:
             get_runtime().stream_writer(pack(agent, update["run_id"]))
         return update
 

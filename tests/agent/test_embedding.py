@@ -3,6 +3,7 @@ import subprocess
 import sys
 import threading
 from dataclasses import dataclass
+from typing import Any
 
 import pytest
 from langchain_core.callbacks import BaseCallbackHandler
@@ -13,7 +14,8 @@ from langchain_core.tools import BaseTool, tool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.prebuilt import ToolNode
+from langgraph.prebuilt import ToolNode, ToolRuntime
+from langgraph.runtime import get_runtime
 from langgraph.types import Command, interrupt
 
 from expseek import Settings, create_graph
@@ -97,6 +99,79 @@ def test_a_hosts_context_is_ignored_and_ours_is_used(scripted):
     assert script.bodies["guide"] == []
     assert graph.invoke(INPUT, context={"band": "process=0:0.01"})["steps"][0]["guidance"]
     assert not graph.invoke(INPUT)["steps"][0]["guidance"]
+
+
+@dataclass
+class Tenant:
+    user_id: str
+    home: str = "tenant-a"
+    trigger: str = "cron"
+
+
+def graph_that_reads_its_context(scripted, seen):
+    @tool
+    def whose(runtime: ToolRuntime[Any]) -> str:
+        """Whose run this is."""
+        assert get_runtime().context is runtime.context
+        seen.append(runtime.context)
+        return "1874"
+
+    scripted(by_turn(call("whose"), RIGHT))
+    return create_graph(tools=[whose], settings=Settings(trigger="never"))
+
+
+@pytest.mark.parametrize(
+    "context",
+    [{"home": "a"}, {"docs": "."}, {"model": "m", "seed": 1}, {"save_traces": False}, Tenant("a")],
+)
+def test_a_setting_that_cannot_change_for_one_run_is_refused(scripted, context, home):
+    script = scripted([RIGHT])
+    with pytest.raises(InputError, match=r"context: \w+ cannot change from run to run"):
+        create_graph().invoke(INPUT, context=context)
+    assert (script.bodies["agent"], home.exists()) == ([], False)
+
+
+def test_a_bad_option_is_refused_in_one_line():
+    with pytest.raises(InputError, match=r"^context: seed: .*integer$"):
+        create_graph().invoke(INPUT, context={"seed": "abc"})
+
+
+def test_other_keys_of_the_context_reach_the_tools(scripted):
+    seen, connection = [], threading.Lock()
+    graph = graph_that_reads_its_context(scripted, seen)
+    context = {"user_id": "tenant-a", "db": connection, "seed": 7}
+    assert graph.invoke(INPUT, context=context)["run"]["seed"] == 7
+    asyncio.run(graph.ainvoke(INPUT, context=context))
+    read = [(each.user_id, each["db"], each.get("absent", 1), "db" in each) for each in seen]
+    assert read == [("tenant-a", connection, 1, True)] * 2
+
+
+@pytest.mark.parametrize("context", [Tenant("a"), {"model": "m", "max_steps": 1}, "tenant-a"])
+@pytest.mark.parametrize(
+    "as_node",
+    [
+        lambda graph: graph,
+        lambda graph: lambda state: graph.invoke(state),
+        lambda graph: lambda state: graph.invoke(state, {"configurable": {"mine": 1}}),
+    ],
+)
+def test_a_parents_context_is_never_refused_and_reaches_the_tools(scripted, context, as_node):
+    seen = []
+    host = host_of(as_node(graph_that_reads_its_context(scripted, seen)))
+    assert host.invoke(INPUT, context=context)["messages"][-1].content == "1874"
+    assert seen == [context]
+
+
+def test_a_graph_in_a_tool_of_another_takes_none_of_its_options():
+    inner = create_graph(model=GenericFakeChatModel(messages=iter([RIGHT] * 3)), tools=[])
+
+    def research() -> str:
+        """Research."""
+        return str(inner.invoke(INPUT, context=None)["run"]["options"]["max_steps"])
+
+    model = GenericFakeChatModel(messages=iter([call("research"), answer("30")]))
+    outer = create_graph(model=model, tools=[research], settings=Settings(trigger="never"))
+    assert outer.invoke(INPUT, context={"max_steps": 5})["steps"][0]["observation"] == "30"
 
 
 @pytest.mark.parametrize(("passes_config", "steps"), [(False, 21), (True, 11)])

@@ -1,4 +1,5 @@
 import httpx
+import pytest
 from langgraph_sdk import get_sync_client
 
 from tests.support.runs import QUESTION, RIGHT, SEARCH
@@ -14,7 +15,9 @@ def test_langgraph_dev_serves_a_guided_run(scripted, tmp_path):
         schemas = client.assistants.get_schemas(assistant)
         thread = client.threads.create()["thread_id"]
         question = {"role": "user", "content": [{"type": "text", "text": QUESTION}]}
-        options = {"band": "process=0.5:1,answer=0.5:1", "base_url": "http://127.0.0.1:1"}
+        options = {"band": "process=0.5:1,answer=0.5:1", "user_id": "tenant-a"}
+        with pytest.raises(Exception, match="home cannot change from run to run"):
+            client.runs.wait(None, "expseek", input={"messages": [question]}, context={"home": "a"})
         client.runs.wait(thread, "expseek", input={"messages": [question]}, context=options)
         state = client.threads.get_state(thread)["values"]
 
