@@ -45,6 +45,8 @@ def _attempt(name: str, check: Callable[[], str]) -> Check:
 
 
 def _traces(agent: Agent) -> str:
+    if not agent.settings.save_traces:
+        return "switched off"
     agent.traces.check()
     return f"saved in {agent.traces.folder}"
 

@@ -4,7 +4,6 @@ import click
 
 from expseek.cli.options import run_argument, with_settings
 from expseek.cli.output import print_json
-from expseek.cli.traces import open_traces
 from expseek.errors import InputError
 from expseek.settings import Settings
 
@@ -22,8 +21,9 @@ def feedback(
     if good == bad:
         raise InputError("give either --good or --bad")
     from expseek.feedback import give_feedback
+    from expseek.traces.home import SavedRuns
 
-    run_id = open_traces(settings).resolve(run)
+    _, run_id = SavedRuns(settings.home).find(run)
     grade = give_feedback(run_id, good=good, answer=answer, settings=settings)
     if as_json:
         print_json({"run_id": run_id, "grade": grade})

@@ -23,17 +23,31 @@ def traces() -> None:
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="Only the newest N.")
 @with_settings("home")
 def list_runs(limit: int | None, settings: Settings, as_json: bool) -> None:
-    """List the saved runs, newest first."""
-    runs = open_traces(settings).summaries()[:limit]
+    """List the saved runs, those of evaluations too, newest first."""
+    from expseek.traces.home import SavedRuns
+
+    saved = SavedRuns(settings.home)
+    saved.trim(settings)
+    own, *arms = saved.stores()
+    places: list[tuple[RunSummary, str | None]] = [(run, None) for run in own.summaries()]
+    for arm in arms:
+        places += [(run, f"{arm.folder.parent.name}/{arm.folder.name}") for run in arm.summaries()]
+    runs = sorted(places, key=lambda place: place[0].started, reverse=True)[:limit]
     if as_json:
-        print_json([run._asdict() for run in runs])
+        print_json([{**run._asdict(), "evaluation": evaluation} for run, evaluation in runs])
     else:
-        click.echo(printable("\n".join(map(_line, runs))) or "No saved runs.", err=not runs)
+        lines = "\n".join(_line(*place) for place in runs)
+        click.echo(printable(lines) or "No saved runs.", err=not runs)
 
 
 @traces.command()
 @click.argument("runs", nargs=-1, metavar="[RUN]...")
-@click.option("--all", "everything", is_flag=True, help="Delete every saved run.")
+@click.option(
+    "--all",
+    "everything",
+    is_flag=True,
+    help="Delete every run, evaluation, image and cached reply.",
+)
 @with_settings("home")
 def delete(runs: tuple[str, ...], everything: bool, settings: Settings, as_json: bool) -> None:
     """Delete saved runs for good, with the images that only they used.
@@ -42,15 +56,14 @@ def delete(runs: tuple[str, ...], everything: bool, settings: Settings, as_json:
     """
     if bool(runs) == everything:
         raise InputError("name the runs to delete, or give --all, but not both")
-    from expseek.images import ImageStore
-    from expseek.traces.pictures import images_only_in
+    from expseek.traces.home import SavedRuns
 
-    store = open_traces(settings)
-    run_ids = store.run_ids() if everything else sorted(set(map(store.resolve, runs)))
-    images = images_only_in(list(map(store.path, run_ids)), settings.home)
-    store.delete(run_ids)
-    for image in images:
-        ImageStore(settings.home / "images").remove(image)
+    saved = SavedRuns(settings.home)
+    if everything:
+        run_ids = saved.delete_all()
+    else:
+        run_ids = sorted({saved.find(run)[1] for run in runs})
+        saved.delete(run_ids)
     if as_json:
         print_json({"deleted": run_ids})
     else:
@@ -63,9 +76,10 @@ def open_traces(settings: Settings) -> "TraceStore":
     return TraceStore(settings.home / "traces")
 
 
-def _line(run: "RunSummary") -> str:
+def _line(run: "RunSummary", evaluation: str | None) -> str:
     grade = {True: "right", False: "wrong", None: "-"}[run.correct]
-    if run.graded_by == "agreement" and run.correct is not None:
-        grade += " (provisional)"
+    if run.correct is not None:
+        grade += f" ({run.how_graded}{', outdated' * run.outdated})"
     ending = clip(one_line(run.answer), 40) or f"({run.status})"
-    return f"{run.run_id}  {grade:<5}  {clip(one_line(run.question), 60)} -> {ending}"
+    line = f"{run.run_id}  {grade:<5}  {clip(one_line(run.question), 60)} -> {ending}"
+    return f"{line}  [evaluation {evaluation}]" if evaluation else line

@@ -50,13 +50,15 @@ def expectations_of(agent: Agent) -> Expectations:
         revision=knowledge.revision,
         token=knowledge.token,
         web=settings.uses_web if settings.docs else settings.web,
-        documents=_documents(settings),
+        documents=documents_digest(settings),
         settings=settings.model_dump(mode="json", include=given),
     )
 
 
 def as_expected(agent: Agent, expected: Expectations) -> Agent:
     """The agent, held to the expected revision of the knowledge."""
+    if not agent.settings.save_traces:
+        raise MismatchError("it saves no traces, so it has none to send")
     agent = replace(agent, revision=expected.revision)
     try:
         agent.knowledge.snapshot()  # Catches up with a Chroma server that was begun again.
@@ -81,7 +83,7 @@ def as_expected(agent: Agent, expected: Expectations) -> Agent:
     return agent
 
 
-def _documents(settings: Settings) -> str | None:
+def documents_digest(settings: Settings) -> str | None:
     if settings.docs is None:
         return None
     folder = settings.docs.parent if settings.docs.is_file() else settings.docs

@@ -2,6 +2,14 @@
 
 from expseek.images.reading import EXTENSIONS, MAX_MB, read_image_file
 from expseek.images.renditions import thumbnail
-from expseek.images.store import REFERENCE, ImageStore
+from expseek.images.store import REFERENCE, HeldImages, ImageStore
 
-__all__ = ["EXTENSIONS", "MAX_MB", "REFERENCE", "ImageStore", "read_image_file", "thumbnail"]
+__all__ = [
+    "EXTENSIONS",
+    "MAX_MB",
+    "REFERENCE",
+    "HeldImages",
+    "ImageStore",
+    "read_image_file",
+    "thumbnail",
+]

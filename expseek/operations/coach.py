@@ -1,15 +1,18 @@
 """What the operations work with: settings, models, knowledge and traces."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from expseek.guidance.guide import Guide
-from expseek.images import ImageStore
+from expseek.images import HeldImages, ImageStore
 from expseek.knowledge import KnowledgeBase
 from expseek.models.roles import Models
 from expseek.protocol.transcript import Frame, frame
 from expseek.records import Run, Step
 from expseek.settings import Settings
 from expseek.traces import TraceStore
+from expseek.traces.home import SavedRuns
+from expseek.traces.unsaved import NoTraces
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,11 +36,16 @@ class Coach:
 
 
 def open_coach(settings: Settings, models: Models) -> Coach:
-    traces = TraceStore(settings.home / "traces")
+    home = settings.home
+    if settings.save_traces:
+        traces = TraceStore(home / "traces", partial(SavedRuns(home).trim, settings))
+        images = ImageStore(home / "images")
+    else:
+        traces, images = NoTraces(home / "traces"), HeldImages(home / "images")
     return Coach(
         settings=settings,
         models=models,
-        images=ImageStore(settings.home / "images"),
+        images=images,
         knowledge=KnowledgeBase(settings),
         traces=traces,
         earlier_runs=traces,

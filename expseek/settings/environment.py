@@ -22,6 +22,7 @@ _ALIKE = 0.8
 # Kubernetes sets these in every pod, for a service with a name such as expseek-guide-model.
 _SERVICE_LINK = re.compile(r"(^|_)(service_host|port)(_|$)")
 _MEANS_DOCS = re.compile(r"doc(ument)?s?(_(dir|folder|path))?")
+_MEANS_NO_TRACES = re.compile(r"(no_)?trac(es?|ing)")
 
 
 def check_variables(options: Collection[str]) -> None:
@@ -37,6 +38,8 @@ def _meant(name: str, options: Collection[str]) -> str | None:
         return None
     if _MEANS_DOCS.fullmatch(name):
         return "docs"
+    if _MEANS_NO_TRACES.fullmatch(name):
+        return "save_traces=0"
     if name.removeprefix("no_") in options:
         return f"{name.removeprefix('no_')}=0"
     candidates = [option for option in options if option[0] == name[:1]]

@@ -33,6 +33,8 @@ RUN_OPTIONS = (
     "trigger", "band", "guide_steps", "guidance", "method", "seed", "max_steps", "temperature",
     "briefing", "min_confidence",
 )  # fmt: skip
+# Where runs are kept, and for how long.
+STORAGE_OPTIONS = ("home", "save_traces", "max_trace_days", "max_trace_mb")
 
 Role = Literal["agent", "guide", "judge", "embedding"]
 
@@ -180,6 +182,21 @@ class Settings(BaseSettings):
     )
     server_api_key: Key = _option(None, "The key of those servers.")
 
+    save_traces: bool = _option(
+        True, "Save each run and its images in the home. Default: on; resume and learn need it."
+    )
+    max_trace_days: float | None = _option(
+        None,
+        "Delete runs, their images and cached replies after this many days. Default: never.",
+        gt=0,
+        allow_inf_nan=False,
+    )
+    max_trace_mb: float | None = _option(
+        None,
+        "Delete the oldest runs when all, with their images, take more. Default: no limit.",
+        gt=0,
+        allow_inf_nan=False,
+    )
     home: Folder = Field(
         default_factory=lambda: user_data_path("expseek", appauthor=False),
         description="The folder for knowledge and traces. Default: the user data folder.",

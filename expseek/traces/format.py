@@ -35,6 +35,17 @@ class Grade(TypedDict):
     reason: str
 
 
+GRADED_BY = {
+    "equality": "by equality",
+    "judge": "by the judge",
+    "recorded": "as recorded",
+    "feedback": "by feedback",
+    "agreement": "provisional",
+    "match": "by containing a gold answer",
+}
+"""How a grade was made, in words."""
+
+
 class Trace(TypedDict):
     run_id: str
     run: Run
@@ -61,6 +72,10 @@ class Trace(TypedDict):
     grade: NotRequired[Grade]
     earlier_grades: NotRequired[dict[str, bool]]
     """Whether each answer that the run did not end with was right, by its step's index."""
+    outdated: NotRequired[bool]
+    """`learn` has run its task again under other conditions, so it teaches nothing."""
+    oldest_reply: NotRequired[float]
+    """When the oldest cached reply in a rollout was first given, in seconds since 1970."""
     wrong_steps: NotRequired[list[int]]
     """The knowledge model's verdicts on a failed run: the indexes of the steps that went wrong."""
 
@@ -101,7 +116,11 @@ def new_run_id() -> str:
 
 def read_trace(path: Path, size: int | None = None) -> Trace:
     """The run as far as it got, or as it stood when its file had `size` bytes."""
-    *lines, _unfinished = path.read_bytes()[:size].split(b"\n")
+    return parse_trace(path.read_bytes()[:size], str(path))
+
+
+def parse_trace(data: bytes, path: str) -> Trace:
+    *lines, _unfinished = data.split(b"\n")
     trace: dict[str, Any] = {"steps": []}
     for number, line in enumerate(lines, 1):
         try:

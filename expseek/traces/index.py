@@ -13,10 +13,11 @@ from typing import Any, NamedTuple, TypeVar
 import orjson
 
 from expseek.errors import ExpseekError
+from expseek.private import make_file
 from expseek.records import follows_guidance
 from expseek.settings import StepKind
 from expseek.text import clip
-from expseek.traces.format import SUFFIX, Trace, read_trace
+from expseek.traces.format import GRADED_BY, SUFFIX, Trace, read_trace
 
 _Result = TypeVar("_Result")
 _Rows = dict[str, list[tuple[Any, ...]]]
@@ -69,6 +70,11 @@ class RunSummary(NamedTuple):
     """The mean of each step."""
     guided: Sequence[int] = ()
     """The indexes of the steps that got guidance."""
+    outdated: bool = False
+
+    @property
+    def how_graded(self) -> str:
+        return GRADED_BY.get(self.graded_by or "", f"by {self.graded_by}")
 
 
 def summary_of(run_id: str, trace: Trace) -> RunSummary:
@@ -86,6 +92,7 @@ def summary_of(run_id: str, trace: Trace) -> RunSummary:
         supported=trace.get("supported"),
         entropies=[step["entropy"] and round(step["entropy"], 3) for step in steps],
         guided=[number for number, step in enumerate(steps) if step["guidance"]],
+        outdated=trace.get("outdated", False),
     )
 
 
@@ -134,6 +141,11 @@ class Index:
         rows = self._read("SELECT summary FROM runs ORDER BY run_id")
         return newest_first(RunSummary(*orjson.loads(summary)) for (summary,) in rows)
 
+    def discard(self) -> None:
+        """Needs no space. The index is built again when it is next read."""
+        for path in self._folder.glob(f"{self._path.name}*"):
+            path.unlink(missing_ok=True)
+
     def check(self) -> None:
         self._using(lambda database: database.execute("BEGIN IMMEDIATE"))
 
@@ -171,6 +183,7 @@ class Index:
 
     def _using(self, work: Callable[[sqlite3.Connection], _Result]) -> _Result:
         def attempt() -> _Result:
+            make_file(self._path)
             with closing(sqlite3.connect(self._path, timeout=30)) as database:
                 database.executescript(_SCHEMA)
                 return work(database)

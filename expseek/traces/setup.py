@@ -5,12 +5,12 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from expseek.errors import InputError
-from expseek.settings import Settings, flag
+from expseek.settings import STORAGE_OPTIONS, Settings, flag
 from expseek.traces.format import Trace
 
 _LEFT_OUT = "(left out)"
 _RECORDED = {name for name in Settings.model_fields if not name.endswith("_key")} - {
-    "home",
+    *STORAGE_OPTIONS,
     "server",
 }
 

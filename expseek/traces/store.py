@@ -3,23 +3,29 @@
 import os
 import sqlite3
 import threading
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from filelock import FileLock
 
 from expseek.errors import InputError, StoreError
+from expseek.private import FILE_MODE, make_folder, open_file
 from expseek.settings import StepKind
 from expseek.traces.format import SUFFIX, Trace, encode, read_trace
 from expseek.traces.index import Index, Outcome, RunSummary
 from expseek.traces.prefixes import complete
 
+LOCK = "write.lock"
+_UNFINISHED = "unfinished.tmp"
+
 
 class TraceStore:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, trim: Callable[[Collection[str]], None] | None = None) -> None:
+        """`trim` makes room when runs end, and is told which."""
         self.folder = folder
+        self._trim = trim
         self._index = Index(folder)
         self._turn = threading.Lock()
 
@@ -62,9 +68,9 @@ class TraceStore:
         """Writes a whole run in place of any with its id, or changes nothing."""
         head = {key: value for key, value in trace.items() if key != "steps"}
         updates = [head, *({"step": step} for step in trace["steps"])]
-        unfinished = self.folder / "unfinished.tmp"
+        unfinished = self.folder / _UNFINISHED
         with self._only_writer():
-            with unfinished.open("wb") as file:
+            with open_file(unfinished, "wb") as file:
                 file.write(encode(trace["run_id"], updates, starts=True))
                 file.flush()
                 os.fsync(file.fileno())
@@ -76,14 +82,26 @@ class TraceStore:
         self.index(trace["run_id"])
 
     def delete(self, run_ids: Collection[str]) -> None:
-        with self._only_writer():
-            for run_id in run_ids:
-                self.path(run_id).unlink(missing_ok=True)
-        self.index(*run_ids)
+        """Works on a full disk, where neither a lock nor the index can be written."""
+        with ExitStack() as writing:
+            with suppress(StoreError):
+                writing.enter_context(self._only_writer())
+            for path in (*map(self.path, run_ids), self.folder / _UNFINISHED):
+                path.unlink(missing_ok=True)
+        try:
+            self._index.refresh(run_ids)
+        except (OSError, sqlite3.Error):
+            self._index.discard()
+
+    def clear(self) -> None:
+        self.delete(self.run_ids())
+        self._index.discard()
 
     def index(self, *run_ids: str) -> None:
         with self._failures():
             self._index.refresh([self.path(run_id).stem for run_id in run_ids])
+        if self._trim:
+            self._trim(run_ids)
 
     def summaries(self) -> list[RunSummary]:
         """Every run, newest first."""
@@ -106,21 +124,22 @@ class TraceStore:
             self._index.check()
 
     def _append(self, run_id: str, updates: list[dict[str, Any]]) -> int:
-        with self.path(run_id).open("a+b") as file:
+        with open_file(self.path(run_id), "a+b") as file:
             size = _drop_torn_line(file)
             return size + file.write(encode(run_id, updates, starts=size == 0))
 
     @contextmanager
     def _only_writer(self) -> Iterator[None]:
         """Threads queue first, because waiting for the file's lock means polling it."""
-        lock = FileLock(self.folder / "write.lock")  # One that is kept refuses a forked process.
+        # A lock that is kept refuses a forked process.
+        lock = FileLock(self.folder / LOCK, mode=FILE_MODE)
         with self._turn, self._failures(), lock.acquire(60, 0.002):
             yield
 
     @contextmanager
     def _failures(self) -> Iterator[None]:
         try:
-            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            make_folder(self.folder)
             yield
         except (OSError, sqlite3.Error) as error:
             raise StoreError(

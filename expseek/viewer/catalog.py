@@ -12,10 +12,10 @@ from expseek.evaluation.saved_runs import read_runs
 from expseek.settings import Settings
 from expseek.traces import RunSummary, Trace, TraceStore
 from expseek.traces.format import SUFFIX
+from expseek.traces.home import REPORT
 from expseek.traces.index import newest_first, stamp_of, summary_of
 from expseek.traces.prefixes import complete
 
-REPORT = "report.json"
 _HOME_MARK = "traces/index.sqlite"
 MALFORMED = (LookupError, TypeError, AttributeError, ValueError)
 """What using a file raises when it is valid JSON in another shape."""

@@ -112,7 +112,7 @@ def test_runs_are_listed_and_deleted(ask, cli, store):
         ("1874", True),
         ("1874", None),
     ]
-    assert f"{first}  right  {QUESTION} -> 1874" in cli("traces", "list").out
+    assert f"{first}  right (by feedback)  {QUESTION} -> 1874" in cli("traces", "list").out
 
     for refused in ([], [first, "--all"], [first, "absent"], [first[:2]]):
         assert cli("traces", "delete", *refused).code == 2
@@ -148,7 +148,7 @@ def test_deleting_runs_removes_the_images_that_only_they_used(ask, cli, store, h
     assert left() == {"blue", "black", "white"}
     assert cli("traces", "delete", "--all").code == 0
     assert store.run_ids() == []
-    assert left() >= {"blue", "white"}
+    assert left() == set()
 
 
 def test_a_newer_trace_is_listed_as_such_and_left_alone(ask, cli, store):

@@ -10,7 +10,8 @@ from starlette.requests import Request
 
 from expseek.errors import InputError
 from expseek.traces import RunSummary, Trace
-from expseek.viewer.catalog import MALFORMED, REPORT, Catalog, Listed
+from expseek.traces.home import REPORT
+from expseek.viewer.catalog import MALFORMED, Catalog, Listed
 from expseek.viewer.filters import page_of
 from expseek.viewer.rendering import render
 from expseek.viewer.separation import Separation, separations
