@@ -1,27 +1,18 @@
 """Task files: questions, their accepted answers and their images."""
 
-import ast
-import json
-import math
+import logging
 import mimetypes
+import os
 import re
-import unicodedata
-from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime, time
-from decimal import Decimal
 from pathlib import Path
-from typing import Any
 
 from expseek.errors import InputError
 from expseek.evaluation.task_columns import NAMES, Field, field_of, plain_name
 from expseek.evaluation.task_rows import Row, read_rows
-from expseek.text import clip, storable
+from expseek.evaluation.task_values import final_answer, texts_of, unpacked, written_objects
 
-MAX_LIST_CHARS = 100_000
-
-_LIST = re.compile(r"""\[\s*+(["'“].*|(?:(?:0|[1-9]\d*)(?:\.\d+)?)?\s*)\]""", re.S)
-_QUOTED_ITEM = re.compile(r"""("(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?)\s*[,;]?""")
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -56,12 +47,24 @@ def _read_tasks(path: Path) -> list[Task]:
             id += f"#{position}"
         tasks[id] = Task(id, _question(row), _answers(row), _images(row, folder))
     unanswered = [row for row, task in zip(rows, tasks.values(), strict=True) if not task.answers]
-    if 0 < len(unanswered) < len(rows):
-        raise InputError(
-            f"{unanswered[0].place}: no answer, though other tasks have one: add it or "
-            "remove the task"
-        )
-    return list(tasks.values())
+    if len(unanswered) in (0, len(rows)):
+        return list(tasks.values())
+    for row in unanswered:
+        if not _is_unanswerable(row):
+            raise InputError(
+                f"{row.place}: no answer, though other tasks have one: add it or remove the task"
+            )
+    logger.warning("Skipped the questions that %s marks as unanswerable: %d", path, len(unanswered))
+    return [task for task in tasks.values() if task.answers]
+
+
+def _is_unanswerable(row: Row) -> bool:
+    """By a flag, or by an answer object that lists no text. A blank answer may be a slip."""
+    return any(
+        (plain_name(name), plain_name(value)) in (("isimpossible", "true"), ("answerable", "false"))
+        or (field_of(name) == "answer" and (isinstance(value, dict) or written_objects(str(value))))
+        for name, value in row.values
+    )
 
 
 def _is_empty(row: Row) -> bool:
@@ -86,7 +89,14 @@ def _images(row: Row, folder: Path) -> tuple[Path, ...]:
     for name in _texts(row, "attachment"):
         if (mimetypes.guess_type(name)[0] or "").startswith("image/"):
             names.append(name)
-    return tuple(folder / name.strip().replace("\\", "/") for name in names if name.strip())
+    paths = (Path(name.strip().replace("\\", "/")) for name in names if name.strip())
+    return tuple(_located(path, folder) for path in paths)
+
+
+def _located(image: Path, folder: Path) -> Path:
+    """From the file's folder, or from above it: `Set/val.json` may name `Set/data/1.png`."""
+    above = [each.parent for each in (folder, *folder.parents) if image.parts[:1] == (each.name,)]
+    return next(filter(os.path.exists, (base / image for base in (folder, *above))), folder / image)
 
 
 def _single(row: Row, field: Field) -> str:
@@ -97,30 +107,12 @@ def _single(row: Row, field: Field) -> str:
 
 
 def _answers(row: Row) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(_listed(row, "answer")))
+    answers = [*map(final_answer, _listed(row, "answer"))]
+    return tuple(dict.fromkeys(answers + _listed(row, "aliases"))) if answers else ()
 
 
 def _listed(row: Row, field: Field) -> list[str]:
-    texts = _texts(row, field)
-    if len(texts) == 1 and _LIST.fullmatch(texts[0]):
-        return _flattened(_read_list(texts[0], row.place), row.place)
-    return texts
-
-
-def _read_list(text: str, place: str) -> Any:
-    """A table holds a list as text: ["a", "b"], ['a', 'b'], or ['a' 'b'] from pandas."""
-    if len(text) > MAX_LIST_CHARS:
-        raise InputError(f"{place}: a list is longer than {MAX_LIST_CHARS:,} characters")
-    if text[1:].lstrip().startswith("“"):
-        text = re.sub("[“”]", '"', text)
-    with suppress(ValueError):
-        return json.loads(text)
-    try:
-        return ast.literal_eval(_QUOTED_ITEM.sub(r"\1,", text))
-    except (ValueError, SyntaxError, TypeError, MemoryError):
-        raise InputError(
-            f'{place}: cannot read the list {clip(text, 60)}: write it as ["one", "another"]'
-        ) from None
+    return unpacked(_texts(row, field), row.place)
 
 
 def _texts(row: Row, field: Field) -> list[str]:
@@ -131,7 +123,7 @@ def _texts(row: Row, field: Field) -> list[str]:
         filled = [
             (name, texts)
             for name, value in columns
-            if (texts := _flattened(value, f"{row.place}, {name!r}"))
+            if (texts := texts_of(value, f"{row.place}, {name!r}"))
         ]
         for name, texts in filled[1:]:
             if texts != filled[0][1]:
@@ -141,28 +133,3 @@ def _texts(row: Row, field: Field) -> list[str]:
                 )
         return filled[0][1] if filled else []
     return []
-
-
-def _flattened(value: Any, place: str) -> list[str]:
-    if isinstance(value, dict):
-        if "text" not in value:  # SQuAD's answers are {"text": ..., "answer_start": ...}.
-            raise InputError(f"{place}: expected text or a list, not {clip(str(value), 60)}")
-        return _flattened(value["text"], place)
-    if isinstance(value, list):
-        return [text for item in value for text in _flattened(item, place)]
-    text = unicodedata.normalize("NFC", storable(_written(value))).replace("\xa0", " ").strip()
-    return [text] if text else []
-
-
-def _written(value: Any) -> str:
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return ""
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, float):
-        return f"{Decimal(f'{value:.15g}'):f}"
-    if isinstance(value, datetime) and value.time() == time():
-        return str(value.date())
-    if isinstance(value, datetime | time) and not value.second:
-        return str(value).removesuffix(":00")
-    return str(value)

@@ -3,6 +3,8 @@ from datetime import datetime
 from pathlib import Path
 
 import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from expseek.errors import InputError
@@ -180,3 +182,102 @@ def test_public_task_files(shared_data):
         "5727515f708984140094dc12",
         ("1996",),
     )
+
+
+SPANS = {"text": ["Tern", "MV Tern", "Tern"], "answer_start": [4, 1, 4]}
+NAMED = {"aliases": ["MV Tern"], "normalized_aliases": ["mv tern"], "value": "Tern", "type": "Name"}
+PUBLISHED = [
+    {"answer": "Tern", "answer_aliases": ["MV Tern"], "steps": [{"question": "A?", "answer": "B"}]},
+    {"answer": NAMED},
+    {"Answer": {"Aliases": ["MV Tern", "Tern"], "Value": "Tern"}},
+    {"answers": SPANS},
+    {"answers": [{"text": "Tern", "answer_start": 4}, {"text": "MV Tern", "answer_start": 1}]},
+    {"answers.text": SPANS["text"], "answers.answer_start": SPANS["answer_start"]},
+    {"true_answer": ["Tern", "MV Tern"], "false_answer": "Gull"},
+    {"possible_answers": '["Tern", "MV Tern"]'},
+]
+
+
+def parquet(rows, **options):
+    table = pa.Table.from_pylist(rows) if isinstance(rows, list) else pa.table(rows)
+    pq.write_table(table, "t.parquet", **options)
+    return read_tasks("t.parquet")
+
+
+@pytest.mark.parametrize("columns", PUBLISHED)
+def test_published_answers_in_every_format(columns):
+    row, tasks = {"question": "Which?", **columns}, [Task("1", "Which?", ("Tern", "MV Tern"))]
+    assert read("t.jsonl", json.dumps(row)) == tasks
+    assert read("t.json", json.dumps({"Data": [row], "Version": 1.0})) == tasks
+    assert parquet([row]) == tasks
+    assert read("t.tsv", "\t".join(row) + "\n" + "\t".join(map(str, row.values()))) == tasks
+
+
+@pytest.mark.parametrize(
+    ("written", "answer"),
+    [
+        ("She has 3 * 4 = <<3*4=12>>12 eggs.\n#### 12", "12"),
+        ("So it is lost. #### -1,200\r\n", "-1,200"),
+        ("Halving gives $\\boxed{\\frac{1}{2}}$.", "\\frac{1}{2}"),
+        ("$\\boxed{1}$ and $\\boxed{2}$", None),
+        ("#### Steps\nOpen the valve.", None),
+        ("Card ####-1234 or C####", "Card ####-1234 or C####"),
+        (
+            "{'text': array(['an array(1)'], dtype=object), 'at': array([5], dtype=int32)}",
+            "an array(1)",
+        ),
+        ('{"port": 5432}', None),
+    ],
+)
+def test_the_result_is_taken_from_what_surrounds_it(written, answer):
+    [task] = read("t.jsonl", json.dumps({"question": "What?", "answer": written}))
+    assert task.answers == (answer or written,)
+
+
+def test_nested_questions_and_those_marked_unanswerable(caplog):
+    asked = {"id": "a", "question": "Which?", "answers": [{"text": "Tern", "answer_start": 0}]}
+    unknown = {"id": "b", "question": "Why?", "answers": [], "is_impossible": True}
+    paragraphs = [{"context": "Tern.", "qas": qas} for qas in ([], [asked, unknown])]
+    articles = [{"title": "None", "paragraphs": []}, {"title": "Ferries", "paragraphs": paragraphs}]
+    tasks = [Task("a", "Which?", ("Tern",))]
+    assert read("t.json", json.dumps({"version": "v2.0", "data": articles})) == tasks
+    flat = [asked | {"answers": {"text": ["Tern"]}}, {"question": "Why?", "answers": {"text": []}}]
+    assert parquet(flat) == tasks
+    assert caplog.text.count("marks as unanswerable: 1") == 2
+    del unknown["is_impossible"]
+    with pytest.raises(InputError, match="item 2 of 'paragraphs', item 2 of 'qas': no answer"):
+        read("t.json", json.dumps({"data": articles}))
+
+
+def test_images_named_from_above_the_files_folder(tmp_path, monkeypatch):
+    for name in ("Set/data/1.png", "Set/data/2.png", "Set/Set/data/2.png", "3.png"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    row = {"problem": "Who?", "images": ["Set/data/1.png", "Set/data/2.png", "3.png"]}
+    found = tuple(tmp_path / "Set" / name for name in ("data/1.png", "Set/data/2.png", "3.png"))
+    assert read("Set/val.json", json.dumps([row]))[0].images == found
+    monkeypatch.chdir("Set")
+    assert read_tasks("val.json")[0].images == found
+
+
+def test_parquet_reads_like_a_clean_file():
+    assert parquet(ROWS, row_group_size=1) == CLEAN
+    questions = pa.array([task.question for task in CLEAN]).dictionary_encode()
+    assert parquet({"question": questions, "answer": [1996.0, 0], "page": [b"\xff"] * 2}) == CLEAN
+    with pytest.raises(InputError, match=r"cut\.parquet is not a readable Parquet file"):
+        read("cut.parquet", Path("t.parquet").read_bytes()[:-20])
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"text": ["Who?"]}, "no header with a question column"),
+        ({"question": ["Who?", "Why?"], "answer": ["Ada", None]}, "row 2: no answer"),
+        ({"question": ["Who?"], "image": [{"bytes": b"\x89PNG", "path": "a.png"}]}, "is embedded"),
+        ({"question": ["Who?"] * 250_001}, "more than 250,000 rows"),
+        ({"question": pa.DictionaryArray.from_arrays([0] * 200_000, ["a" * 10**6])}, "100 MB"),
+    ],
+)
+def test_parquet_that_is_refused(columns, message):
+    with pytest.raises(InputError, match=message):
+        parquet(columns)

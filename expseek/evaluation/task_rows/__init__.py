@@ -1,4 +1,4 @@
-"""Reads a JSON, delimited or Excel file as rows of named values."""
+"""Reads a JSON, delimited, Excel or Parquet file as rows of named values."""
 
 import re
 from pathlib import Path
@@ -7,6 +7,7 @@ from expseek.errors import InputError
 from expseek.evaluation.task_rows.delimited import delimited_rows
 from expseek.evaluation.task_rows.limits import MAX_BYTES, check_size, check_values, limited
 from expseek.evaluation.task_rows.objects import json_rows
+from expseek.evaluation.task_rows.parquet import parquet_rows
 from expseek.evaluation.task_rows.table import Row
 from expseek.evaluation.task_rows.workbook import workbook_rows
 
@@ -24,6 +25,8 @@ def read_rows(path: Path) -> list[Row]:
     check_size(path, len(data))
     if data.startswith(b"PK\x03\x04"):
         return workbook_rows(path, data)
+    if data.startswith(b"PAR1"):
+        return parquet_rows(path, data)
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:

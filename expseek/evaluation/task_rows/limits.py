@@ -24,9 +24,13 @@ def check_values(place: object, count: int, things: str) -> None:
     _check_count(place, count, MAX_VALUES, things)
 
 
+def check_rows(place: object, count: int) -> None:
+    _check_count(place, count, MAX_ROWS, "rows")
+
+
 def limited(place: object, rows: Iterator[Item]) -> list[Item]:
     kept = list(islice(rows, MAX_ROWS + 1))
-    _check_count(place, len(kept), MAX_ROWS, "rows")
+    check_rows(place, len(kept))
     return kept
 
 

@@ -30,22 +30,36 @@ def json_rows(path: Path, text: str) -> Iterator[Row]:
 
 
 def _objects(place: str, value: Any) -> Iterator[Row]:
-    """The object itself, or the tasks that it wraps, as in {"data": [...]}."""
+    """The object itself, or the tasks that it wraps at any depth, as in {"data": [...]}."""
     if not isinstance(value, dict):
         raise InputError(f'{place}: expected an object such as {{"question": ..., "answer": ...}}')
-    wrapped = {
-        key: items
-        for key, items in value.items()
-        if isinstance(items, list) and any(map(_is_task, items))
-    }
-    if not wrapped or _is_task(value):
+    wrapped = {} if _is_task(value) else {k: v for k, v in value.items() if _holds_tasks(v)}
+    if not wrapped:
         yield Row(place, list(value.items()))
         return
     if len(wrapped) > 1:
         raise InputError(f"{place}: {' and '.join(map(repr, wrapped))} each hold tasks: keep one")
     [(key, items)] = wrapped.items()
+    if isinstance(items, dict):
+        yield from _objects(f"{place}, {key!r}", items)
+        return
     for number, item in enumerate(items, 1):
-        yield from _objects(f"{place}, item {number} of {key!r}", item)
+        if not _is_empty_group(item):
+            yield from _objects(f"{place}, item {number} of {key!r}", item)
+
+
+def _holds_tasks(value: Any) -> bool:
+    if isinstance(value, list):
+        return any(_is_task(item) or _holds_tasks(item) for item in value)
+    return isinstance(value, dict) and any(map(_holds_tasks, value.values()))
+
+
+def _is_empty_group(value: Any) -> bool:
+    """Such as a paragraph about which nothing is asked."""
+    if not isinstance(value, dict) or {"question", "answer"} & set(map(field_of, value)):
+        return False
+    lists = [items for items in value.values() if isinstance(items, list)]
+    return bool(lists) and all(_is_empty_group(item) for items in lists for item in items)
 
 
 def _is_task(value: Any) -> bool:
