@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
+from expseek.parallel import cancellable
+
 Result = TypeVar("Result")
 
 # The work mostly waits for servers, and asyncio's own pool would hold runs to a few at a time.
@@ -14,12 +16,14 @@ _caller: ContextVar[asyncio.Future[Any] | None] = ContextVar("caller", default=N
 
 
 async def in_thread(work: Callable[..., Result], *arguments: Any) -> Result:
-    """Cancelling this also cancels whatever `work` is in `wait_for` on, then or later."""
-    loop, context = asyncio.get_running_loop(), copy_context()
+    """Cancelling this stops what `work` gave to `wait_for` or `on_cancel`, then or later."""
+    loop = asyncio.get_running_loop()
     waiting = loop.create_future()
-    context.run(_caller.set, waiting)
     try:
-        return await loop.run_in_executor(_threads, lambda: context.run(work, *arguments))
+        with cancellable():
+            context = copy_context()
+            context.run(_caller.set, waiting)
+            return await loop.run_in_executor(_threads, lambda: context.run(work, *arguments))
     finally:
         waiting.cancel()
 

@@ -5,6 +5,7 @@ import textwrap
 
 from expseek.errors import ExpseekError, InputError
 from expseek.images import ImageStore
+from expseek.parallel import on_cancel, raise_if_cancelled
 from expseek.records import Passage
 from expseek.settings import Settings
 from expseek.text import clip, one_line, storable
@@ -12,7 +13,7 @@ from expseek.tools.observation import ImageArtifact, ImageObservation, image_lab
 from expseek.tools.sandbox.folder import is_shown
 from expseek.tools.sandbox.interpreter import MAX_IMAGES, Interpreter, Outcome
 from expseek.tools.sandbox.pool import shared_pool
-from expseek.tools.scope import RunScope
+from expseek.tools.scope import RunScope, end_run
 
 _FENCED = re.compile(r"\s*```\w*\n(.*?)\s*```\s*", re.S)
 _FILE_NAME_CHARS = 40
@@ -62,6 +63,8 @@ def _execute(
         lost_seat = scope.has_run_code and not seat.is_used  # Reaped, resumed or forked.
         seat.interpreter = seat.interpreter or Interpreter(settings.python_memory_mb)
         scope.has_run_code = seat.is_used = True
+        on_cancel(seat.interpreter.kill)
+        on_cancel(lambda: end_run(scope.key))
         try:
             outcome = seat.interpreter.run(
                 code, images, settings.python_seconds, settings.observation_limit
@@ -71,6 +74,7 @@ def _execute(
             raise
         if outcome.stopped:
             seat.vacate()
+    raise_if_cancelled()  # Being stopped is no result of the code, so a resumed run runs it again.
     return outcome, bool(outcome.stopped) or lost_seat
 
 

@@ -1,10 +1,12 @@
 """The LangChain tools."""
 
+import asyncio
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from expseek.errors import InputError
 from expseek.images import ImageStore
+from expseek.parallel import cancellable
 from expseek.settings import Settings
 from expseek.tools.image_search import ImageSearch
 from expseek.tools.observation import Call, Hit, ImageObservation, Observation
@@ -93,6 +95,10 @@ def image_tools(
 def _tool(function: Callable[..., tuple[str, Any]], description: str) -> "BaseTool":
     from langchain_core.tools import StructuredTool  # Keeps importing `passages` light.
 
+    async def in_thread(*arguments: Any, **named: Any) -> tuple[str, Any]:
+        with cancellable():
+            return await asyncio.to_thread(function, *arguments, **named)
+
     return StructuredTool.from_function(
-        function, description=description, response_format="content_and_artifact"
+        function, in_thread, description=description, response_format="content_and_artifact"
     )

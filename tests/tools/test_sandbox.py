@@ -1,5 +1,6 @@
 """Every attempt is aimed at a file, socket or process that the test made."""
 
+import asyncio
 import os
 import select
 import socket
@@ -12,9 +13,12 @@ from pathlib import Path
 
 import pytest
 
+from expseek import Settings, create_graph
 from expseek.tools import check_tools, sandbox_available
 from expseek.tools.sandbox import interpreter, launch, pool
 from expseek.tools.scope import end_run
+from tests.support.runs import INPUT
+from tests.support.scripted import call
 from tests.tools.pictures import drawing, encoded
 
 pytestmark = pytest.mark.skipif(not sandbox_available(), reason="no sandbox can start here")
@@ -160,10 +164,10 @@ def test_ending_a_run_frees_it_even_during_a_call(start_run):
     run = start_run()
     pid, folder = run.python(WHERE).content.split()
     with ThreadPoolExecutor() as threads:
-        call = threads.submit(run.python, "import time; open('on', 'w'); time.sleep(20)")
+        running = threads.submit(run.python, "import time; open('on', 'w'); time.sleep(20)")
         assert eventually(Path(folder, "on").exists)
         end_run(run.scope.key)
-        assert call.result(5).status == "error"
+        assert running.result(5).status == "error"
     assert (is_running(pid), Path(folder).exists()) == (False, False)
 
 
@@ -192,9 +196,44 @@ def test_a_killed_parent_leaves_nothing(start_run, tmp_path, monkeypatch):
         start_run().python("1")
         assert Path(folder).exists()
         parent.kill()
-    assert eventually(lambda: not is_running(pid))
+    assert eventually(lambda: not is_running(pid) and not Path(folder).exists())
+    Path(folder).mkdir()  # As after a power cut.
+    os.utime(folder, (0, 0))
     start_run().python("1")
     assert not Path(folder).exists()
+
+
+def test_the_folder_and_its_files_are_private(start_run):
+    run = start_run(encoded(drawing(1)))
+    folder = Path(run.python(f"open('a', 'w').close(); {WHERE}").content.split()[1])
+    assert [path.stat().st_mode & 0o077 for path in (folder, *folder.iterdir())] == [0, 0, 0]
+
+
+@pytest.mark.parametrize("caller", ["graph", "graph with two calls", "tool"])
+def test_cancelling_stops_the_code_and_frees_it(scripted, start_run, tmp_path, monkeypatch, caller):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    code = "import os, time; open(f'pid-{os.getpid()}', 'w'); time.sleep(60)"
+    step = call("run_python", code=code)
+    second = call("run_python", code=f"{code} ").partition("\n")[2]
+    scripted([step + second if "two" in caller else step])
+
+    async def cancel_it():
+        if caller == "tool":
+            work = start_run(python_seconds=60).by_name["run_python"].ainvoke({"code": code})
+        else:
+            work = create_graph(settings=Settings(python_seconds=60)).ainvoke(INPUT)
+        task = asyncio.ensure_future(work)
+        while not (marks := list(tmp_path.glob("expseek-python-*/pid-*"))):
+            assert not task.done()
+            await asyncio.sleep(0.02)
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+        return marks[0].name.removeprefix("pid-")
+
+    pid = asyncio.run(cancel_it())
+    assert eventually(lambda: not is_running(pid) and not list(tmp_path.glob("expseek-python-*")))
+    assert not any("Stopped" in path.read_text() for path in tmp_path.glob("home/traces/*.jsonl"))
 
 
 def test_without_a_sandbox_no_code_runs(start_run, monkeypatch, request):

@@ -3,6 +3,8 @@
 import os
 import shutil
 import stat
+import subprocess
+import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +16,16 @@ MAX_FILE_MB = 100
 _PREFIX = "expseek-python-"
 _SHOWN = ".shown-"
 _ABANDONED_SECONDS = 60
+# Its input closes when this process dies. The code may write for a moment longer.
+_JANITOR = """
+import os, sys
+sys.stdin.buffer.read()
+import shutil, time
+for attempt in range(50):
+    if os.path.exists(sys.argv[1]):
+        shutil.rmtree(sys.argv[1], ignore_errors=True)
+        time.sleep(0.1)
+"""
 
 
 class Folder:
@@ -22,6 +34,15 @@ class Folder:
         self._temporary = TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True)
         self.path = Path(self._temporary.name)
         self._lock = _lock(self.path)
+        self._janitor = subprocess.Popen(
+            [sys.executable, "-I", "-S", "-c", _JANITOR, self.path],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            env={},
+            start_new_session=True,
+        )
         self._seen: dict[str, tuple[int, int]] = {}
         self._given: dict[str, int] = {}
 
@@ -30,6 +51,7 @@ class Folder:
         target = self.path / f"{stem}{source.suffix}"
         target.unlink(missing_ok=True)
         with source.open("rb") as original, target.open("xb") as copy:
+            os.fchmod(copy.fileno(), 0o600)
             shutil.copyfileobj(original, copy)
         found = target.lstat()
         self._seen[target.name], self._given[target.name] = _version(found), found.st_size
@@ -62,6 +84,8 @@ class Folder:
     def remove(self) -> None:
         self._temporary.cleanup()
         os.close(self._lock)
+        with self._janitor:
+            self._janitor.kill()
 
     def _listing(self) -> dict[str, os.stat_result]:
         listing = {}
@@ -102,7 +126,7 @@ def _lock(folder: Path) -> int:
 
 
 def _remove_abandoned() -> None:
-    """A killed process leaves its folders behind, with the user's images in them."""
+    """A power cut ends the janitors too, and leaves folders with the user's images in them."""
     for folder in Path(gettempdir()).glob(f"{_PREFIX}*"):
         with suppress(OSError):
             found = folder.lstat()

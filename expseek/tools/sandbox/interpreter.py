@@ -80,6 +80,9 @@ class Interpreter:
             self.close()
             cause = next((line for line in reversed(lines) if "Error" in line), stop)
             raise ServiceError(f"the sandbox cannot start ({cause})") from None
+        except BaseException:
+            self.close()
+            raise
 
     def run(self, code: str, images: dict[str, Path], seconds: float, limit: int) -> Outcome:
         """`images` are by variable name. Close the interpreter if the outcome is `stopped`."""

@@ -44,6 +44,7 @@ def launch(folder: Path, memory_mb: int) -> "subprocess.Popen[bytes]":
             cwd=folder,
             env=environment,
             start_new_session=True,
+            umask=0o077,
         )
 
     return _lasting_thread(os.getpid()).submit(start).result()
