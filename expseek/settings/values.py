@@ -21,9 +21,12 @@ def _web_address(url: str) -> str:
 
 
 def existing(path: Path) -> Path:
-    if not path.expanduser().exists():
+    """Absolute, with its links kept: they may be pointed elsewhere while a program runs."""
+    whole = path.expanduser().absolute()
+    if not whole.exists():
         raise ValueError(f"{path} does not exist")
-    return path.expanduser().resolve()
+    base = next((part for part in (whole, *whole.parents) if part.name == ".."), None)
+    return base.resolve() / whole.relative_to(base) if base else whole
 
 
 def _folder(path: Path) -> Path:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import product
 from typing import Generic, NotRequired, TypedDict, TypeVar
 
-from expseek.errors import ExpseekError, InputError
+from expseek.errors import ExpseekError, InputError, ServiceError
 from expseek.parallel import parallel_map
 from expseek.records import Passage, ToolStatus
 from expseek.text import clip, one_line, storable, terms
@@ -14,6 +14,10 @@ T = TypeVar("T")
 MAX_PER_CALL = 5
 _SUBJECT_CHARS = 80
 _TITLE_CHARS = 60
+
+
+class DocumentsAwayError(ServiceError):
+    """The user's documents cannot be read at all, and nothing from the web makes up for that."""
 
 
 class Hit(TypedDict):
@@ -109,6 +113,8 @@ class Call(Generic[T]):
         if self._failures and not lines:
             is_outage = not all(isinstance(error, InputError) for error in self._failures)
             artifact["status"] = "outage" if is_outage else "error"
+        if any(isinstance(error, DocumentsAwayError) for error in self._failures):
+            artifact["status"] = "outage"
         return "\n".join(filter(None, [*lines, notes])) or "No results", artifact
 
     def _notes_text(self, limit: int) -> str:

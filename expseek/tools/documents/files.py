@@ -8,6 +8,7 @@ from pathlib import Path
 
 from expseek.images import EXTENSIONS
 from expseek.text import storable
+from expseek.tools.documents.ignoring import Rules, any_ignored
 
 KINDS = "Markdown, text, HTML, PDF, JSONL or image"
 JSONL = "application/jsonl"
@@ -26,10 +27,18 @@ _UNREAD_DOCUMENT = re.compile(r"\.(?:docx?|pptx?|xlsx?|od[tsp]|rtf|epub|[ct]sv|h
 class Scan:
     """Files by relative path, and those that are passed over. Problems give their cause."""
 
+    root: Path = Path()
+    """Where `docs` led, with links followed."""
+    folder: Path = Path()
+    """What the names are relative to."""
+    outage: str | None = None
+    """Why `docs` itself could not be read."""
     signatures: dict[str, str] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     other_kinds: list[str] = field(default_factory=list)
     entries: int = 0
+    ignored: int = 0
+    """An ignored folder counts once, and is not entered."""
 
     def unread_documents(self) -> list[str]:
         """One line, if there are files of other kinds that the user would expect to be searched."""
@@ -53,27 +62,42 @@ def signature(path: str | Path) -> str | None:
     return f"{found.st_ino}:{found.st_size}:{found.st_mtime_ns}:{found.st_ctime_ns}"
 
 
+def target_of(path: str | Path) -> Path:
+    """Unlike `Path.resolve`, this does not raise for a loop of links."""
+    return Path(os.path.realpath(path))
+
+
 def scan(docs: Path, home: Path) -> Scan:
-    """Hidden entries and expseek's own home are not looked at."""
-    found = Scan()
-    if own := signature(docs):
-        found.signatures[docs.name] = own
-        return found
-    folders = [(str(docs), "")]
+    """Hidden and ignored entries, and expseek's own home, are not looked at."""
+    root = target_of(docs)
+    if own := signature(root):
+        return Scan(root, root.parent, signatures={root.name: own})
+    found = Scan(root, root)
+    folders: list[tuple[Path, str, Rules | None]] = [(root, "", None)]
     while folders:
-        folder, prefix = folders.pop()
+        folder, prefix, above = folders.pop()
         try:
             with os.scandir(folder) as listing:
                 entries = [entry for entry in listing if not entry.name.startswith(".")]
+            rules = above.entering(folder) if above else Rules.of(root)
         except OSError as error:
-            found.problems.append(f"{storable(prefix) or docs}: {error.strerror}")
+            source = "" if error.filename in (None, str(folder)) else f"{error.filename}: "
+            cause = storable(f"{source}{error.strerror}")
+            if folder == root or not os.path.exists(root):  # noqa: PTH110 (it must not raise)
+                return Scan(root, root, outage=cause)
+            found.problems.append(f"{storable(prefix)}: {cause}")
             continue
         found.entries += len(entries)
         for entry in entries:
-            if not entry.is_dir(follow_symlinks=False):
-                _add_file(found, entry, prefix + entry.name, docs)
-            elif entry.path != str(home):
-                folders.append((entry.path, f"{prefix}{entry.name}/"))
+            is_folder = entry.is_dir(follow_symlinks=False)
+            if is_folder and entry.path == str(home):
+                continue
+            if rules.exclude(entry.name, is_folder):
+                found.ignored += 1
+            elif is_folder:
+                folders.append((folder / entry.name, f"{prefix}{entry.name}/", rules))
+            else:
+                _add_file(found, entry, prefix + entry.name, root)
     return found
 
 
@@ -82,6 +106,8 @@ def _add_file(found: Scan, entry: os.DirEntry[str], name: str, docs: Path) -> No
         found.problems.append(f"{storable(name)}: its name is not UTF-8")
     elif entry.is_symlink() and not _is_served(entry.path, docs):
         found.problems.append(f"{name}: it links to a hidden file or out of the folder")
+    elif entry.is_symlink() and any_ignored(docs, [target_of(entry.path)]):
+        found.ignored += 1
     elif not content_type(name):
         found.other_kinds.append(name)
     elif current := signature(entry.path):
@@ -91,7 +117,7 @@ def _add_file(found: Scan, entry: os.DirEntry[str], name: str, docs: Path) -> No
 
 
 def _is_served(link: str, docs: Path) -> bool:
-    target = Path(os.path.realpath(link))
+    target = target_of(link)
     return target.is_relative_to(docs) and not any(
         part.startswith(".") for part in target.relative_to(docs).parts
     )

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections import Counter
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from expseek.text import terms
 from expseek.tools.documents.files import IMAGE, content_type
@@ -12,13 +12,15 @@ from expseek.tools.ranking import stems
 from expseek.tools.splitting import chunks
 
 # Raise this when the tables, or how text is read, split or stemmed, change.
-VERSION = 3
+VERSION = 4
 EVERY_PASSAGE = ""
 """The stem that counts all passages."""
 
 SCHEMA = """
 BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS files (name TEXT PRIMARY KEY, signature TEXT, problem TEXT);
+CREATE TABLE IF NOT EXISTS files (
+    name TEXT PRIMARY KEY, signature TEXT, problem TEXT, private_keys INTEGER
+);
 CREATE TABLE IF NOT EXISTS documents (
     id INTEGER PRIMARY KEY, file TEXT REFERENCES files ON DELETE CASCADE,
     address TEXT, title TEXT, page TEXT
@@ -54,6 +56,19 @@ def alias(name: str) -> str:
     return " ".join(terms(name))
 
 
+def erase_removed(database: sqlite3.Connection) -> None:
+    """The words of a removed file stay in the search tables until this is done."""
+    database.execute("DELETE FROM frequencies WHERE passages = 0")
+    database.execute("INSERT INTO matches (matches) VALUES ('optimize')")
+
+
+def remove_outdated(folder: Path) -> None:
+    """An earlier version's index may hold text that this one leaves out."""
+    for version in range(VERSION):
+        for path in folder.glob(f"*-{version}.*"):
+            path.unlink(missing_ok=True)
+
+
 class Update:
     """Changes to the index, made within the caller's transaction and ended by `finish`."""
 
@@ -75,8 +90,10 @@ class Update:
         self._database.execute("DELETE FROM files WHERE name = ?", (name,))
 
     def add(self, name: str, signature: str, contents: Contents) -> None:
-        documents, problem, captions = contents
-        self._database.execute("INSERT INTO files VALUES (?, ?, ?)", (name, signature, problem))
+        documents, problem, captions, private_keys = contents
+        self._database.execute(
+            "INSERT INTO files VALUES (?, ?, ?, ?)", (name, signature, problem, private_keys)
+        )
         if content_type(name) == IMAGE:
             self._database.execute("INSERT INTO pictures VALUES (?, NULL)", (name,))
         self._database.executemany(

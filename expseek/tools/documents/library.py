@@ -2,11 +2,13 @@
 
 import hashlib
 import logging
+import os
 import sqlite3
 import threading
 import time
-from collections.abc import Callable
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -16,8 +18,9 @@ from expseek.errors import StoreError
 from expseek.settings import Settings
 from expseek.tools.documents import files, index, lookup
 from expseek.tools.documents.connections import Connections
+from expseek.tools.documents.ignoring import any_ignored
 from expseek.tools.documents.reading import UNOPENED, Document, read_file
-from expseek.tools.observation import Hit
+from expseek.tools.observation import DocumentsAwayError, Hit
 
 T = TypeVar("T")
 
@@ -51,16 +54,17 @@ class Library:
 
     def search(self, query: str) -> list[Hit]:
         found = self.transact(lambda database: lookup.search(database, query))
-        if any(map(self._has_changed, {name for name, _ in found})):
+        if self._have_changed({name for name, _ in found}):
             found = self.transact(lambda database: lookup.search(database, query), rescan=True)
         return [hit for _, hit in found]
 
     def find(self, *names: str) -> Document | None:
         """The document that the first of these names fits. Raises InputError if several do."""
-        inside = f"{self.folder}/"
-        names = tuple(name.removeprefix(f"file://{inside}").removeprefix(inside) for name in names)
+        for place in (self._docs, files.target_of(self._docs)):
+            inside = f"{place.parent if place.is_file() else place}/"
+            names = tuple(n.removeprefix(f"file://{inside}").removeprefix(inside) for n in names)
         found = self.transact(lambda database: lookup.find(database, names))
-        if not found or self._has_changed(found[0]):
+        if not found or self._have_changed([found[0]]):
             found = self.transact(lambda database: lookup.find(database, names), rescan=True)
         return found[1] if found else None
 
@@ -82,12 +86,18 @@ class Library:
 
         return self.transact(count, rescan=True)
 
-    @cached_property
+    @property
     def folder(self) -> Path:
-        return self._docs.parent if self._docs.is_file() else self._docs
+        """What the names in the latest results are relative to."""
+        return self._scan.folder
 
-    def _has_changed(self, name: str) -> bool:
-        return files.signature(self.folder / name) != self._scan.signatures.get(name)
+    def _have_changed(self, names: Collection[str]) -> bool:
+        scan = self._scan
+        if any(files.signature(scan.folder / name) != scan.signatures.get(name) for name in names):
+            return True
+        paths = [scan.folder / name for name in names]
+        targets = [files.target_of(path) for path in paths if path.is_symlink()]
+        return any_ignored(scan.root, paths + targets)
 
     def transact(self, query: Callable[[sqlite3.Connection], T], *, rescan: bool = False) -> T:
         """Run `query` in one transaction, on an index that has caught up with the files."""
@@ -116,27 +126,49 @@ class Library:
         """Takes no lock, so that searches of unchanged files never wait for each other."""
         if files.signature(self._path) != self._index_signature:
             return False
-        if not rescan and time.monotonic() < self._next_scan:
+        if not rescan and time.monotonic() < self._next_scan and self._is_in_place():
             return True
         started = time.monotonic()
-        scan = files.scan(self._docs, self._home)
+        scan = self._scan_now()
         if scan != self._scan:
             self._next_scan = 0.0
             return False
         self._rest(time.monotonic() - started)
         return True
 
+    def _is_in_place(self) -> bool:
+        """Whether `docs` leads where it did, and that still holds something."""
+        try:
+            with os.scandir(self._docs) as listing:
+                return any(listing) and files.target_of(self._docs) == self._scan.root
+        except OSError:
+            return False
+
+    def _scan_now(self) -> files.Scan:
+        """A drive that is unmounted leaves an empty folder."""
+        scan = files.scan(self._docs, self._home)
+        is_emptied = self._scan.signatures and not (scan.entries or scan.signatures)
+        if scan.outage or is_emptied:
+            raise self._away(scan.outage or "it has become empty")
+        return scan
+
+    def _away(self, cause: str) -> DocumentsAwayError:
+        return DocumentsAwayError(f"cannot read --docs {self._docs} ({cause})")
+
     def _rest(self, scan_seconds: float) -> None:
         if self._scan.entries > ALWAYS_SCANNED_ENTRIES:
             self._next_scan = time.monotonic() + REST_PER_SCAN_TIME * scan_seconds
 
     def _refresh(self) -> None:
-        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._create()
         self._connections = Connections(self._path)  # The file may have been replaced.
-        with FileLock(self._path.with_suffix(".lock")), self._connections.borrow() as database:
-            database.executescript(f"PRAGMA foreign_keys = ON; {index.SCHEMA}")
+        lock = FileLock(self._path.with_suffix(".lock"), mode=0o600)
+        with lock, self._connections.borrow() as database:
+            database.executescript(
+                f"PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON; {index.SCHEMA}"
+            )
             started = time.monotonic()
-            scan = files.scan(self._docs, self._home)
+            scan = self._scan_now()
             scan_seconds = time.monotonic() - started
             indexed = set(database.execute("SELECT name, signature FROM files"))
             stale = indexed ^ set(scan.signatures.items())
@@ -146,12 +178,21 @@ class Library:
             changed = sorted({name for name, _ in stale})
             for start in range(0, len(changed), _FILES_PER_COMMIT):
                 self._update(database, changed[start : start + _FILES_PER_COMMIT], scan)
+            if any(name not in scan.signatures for name in changed):
+                index.erase_removed(database)
             self._scan, self._index_signature = scan, files.signature(self._path)
             self._rest(scan_seconds)
             for problem in self._problems(database) + scan.unread_documents():
                 if problem not in self._warned:
                     self._warned.add(problem)
                     logger.warning("Skipped %s", problem)
+
+    def _create(self) -> None:
+        for folder in (self._home, self._path.parent):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        index.remove_outdated(self._path.parent)
+        with suppress(FileExistsError):
+            self._path.touch(mode=0o600, exist_ok=False)
 
     def _update(self, database: sqlite3.Connection, names: list[str], scan: files.Scan) -> None:
         with database:
@@ -160,12 +201,29 @@ class Library:
             for name in names:
                 update.remove(name)
                 if name in scan.signatures:
-                    update.add(name, scan.signatures[name], read_file(self.folder / name, name))
+                    contents = read_file(scan.folder / name, name)
+                    if contents.problem and not scan.root.exists():
+                        raise self._away("it went away while it was read")
+                    update.add(name, scan.signatures[name], contents)
             update.finish()
 
     def _problems(self, database: sqlite3.Connection) -> list[str]:
         rows = database.execute("SELECT name, problem FROM files WHERE problem IS NOT NULL")
-        return sorted([*self._scan.problems, *(f"{name}: {problem}" for name, problem in rows)])
+        named = sorted([*self._scan.problems, *(f"{name}: {problem}" for name, problem in rows)])
+        (keys,) = database.execute("SELECT sum(private_keys) FROM files").fetchone()
+        counts = [
+            f"{count:,} {one if count == 1 else several}"
+            for count, one, several in (
+                (
+                    self._scan.ignored,
+                    "file or folder that Git ignores",
+                    "files or folders that Git ignores",
+                ),
+                (keys, "private key", "private keys"),
+            )
+            if count
+        ]
+        return [" and ".join(counts), *named] if counts else named
 
 
 _shared_library = lru_cache(maxsize=32)(Library)

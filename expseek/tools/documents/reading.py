@@ -9,6 +9,7 @@ from typing import NamedTuple
 from expseek.errors import InputError
 from expseek.tools.documents.captions import find_captions
 from expseek.tools.documents.files import IMAGE, JSONL, content_type
+from expseek.tools.documents.private_keys import LEFT_OUT, page_without_keys, without_keys
 from expseek.tools.pages import Page, decode, read_page, text_page, tidy_title
 
 MAX_TEXT_MB = 100
@@ -38,6 +39,7 @@ class Contents(NamedTuple):
     documents: list[Document]
     problem: str | None = None
     captions: Sequence[tuple[str, str]] = ()
+    private_keys: int = 0
 
 
 def read_file(path: Path, name: str) -> Contents:
@@ -48,7 +50,7 @@ def read_file(path: Path, name: str) -> Contents:
         if path.stat().st_size > megabytes * 10**6:
             return Contents([], f"it is larger than {megabytes} MB: split it")
         if content_type(name) == JSONL:
-            return Contents(*_read_records(decode(path.read_bytes(), JSONL), name))
+            return _read_records(decode(path.read_bytes(), JSONL), name)
         return _read_document(path.read_bytes(), name)
     except OSError as error:
         return Contents([], f"{UNOPENED} ({error.strerror})")
@@ -56,26 +58,36 @@ def read_file(path: Path, name: str) -> Contents:
 
 def _read_document(body: bytes, name: str) -> Contents:
     try:
-        page = read_page(body, content_type(name), name, _PATIENCE)
+        page, keys = page_without_keys(read_page(body, content_type(name), name, _PATIENCE))
     except InputError as error:
-        captions = find_captions(body, name)  # A gallery may have no other text.
+        captions = _captions(body, name)  # A gallery may have no other text.
         return Contents([], None if captions else str(error), captions)
+    if keys and not page["text"].replace(LEFT_OUT, "").strip():
+        return Contents([], private_keys=keys)
     if not page["title"] and (title := _MARKDOWN_TITLE.match(page["text"])):
         page["title"] = tidy_title(title[title.lastindex or 0])
-    return Contents([Document(name, page)], None, find_captions(body, name))
+    return Contents([Document(name, page)], None, _captions(body, name), keys)
 
 
-def _read_records(text: str, name: str) -> tuple[list[Document], str | None]:
+def _captions(body: bytes, name: str) -> list[tuple[str, str]]:
+    captions = find_captions(body, name)
+    return [(picture, text) for picture, text in captions if without_keys(text) == text]
+
+
+def _read_records(text: str, name: str) -> Contents:
     pages: dict[str, Page] = {}
-    bad_lines = []
+    bad_lines, keys = [], 0
     if max(text.count("\n"), text.count("\r")) > MAX_RECORDS:
-        return [], f"it has more than {MAX_RECORDS:,} lines: split it"
-    for number, line in enumerate((found[1] for found in _LINE.finditer(text)), 1):
+        return Contents([], f"it has more than {MAX_RECORDS:,} lines: split it")
+    for number, line in enumerate((match[1] for match in _LINE.finditer(text)), 1):
         if len(line) > MAX_RECORD_CHARS:
-            return [], f"line {number} is longer than {MAX_RECORD_CHARS:,} characters: split it"
+            problem = f"line {number} is longer than {MAX_RECORD_CHARS:,} characters: split it"
+            return Contents([], problem)
         if not line.strip():
             continue
         if page := _read_record(line):
+            page, found = page_without_keys(page)
+            keys += found
             label = page["title"] or str(len(pages) + 1)
             while label in pages:
                 label = f"{label}-{len(pages) + 1}"
@@ -84,10 +96,11 @@ def _read_records(text: str, name: str) -> tuple[list[Document], str | None]:
             bad_lines.append(str(number))
     documents = [Document(f"{name}#{label}", page) for label, page in pages.items()]
     if not bad_lines:
-        return documents, None if documents else "unreadable: it is empty"
+        return Contents(documents, None if documents else "unreadable: it is empty", (), keys)
     rest = f" and {len(bad_lines) - _NAMED_LINES} more" if len(bad_lines) > _NAMED_LINES else ""
     lines = ", ".join(bad_lines[:_NAMED_LINES]) + rest
-    return documents, f'line {lines}: expected a JSON object with "text" on each line'
+    problem = f'line {lines}: expected a JSON object with "text" on each line'
+    return Contents(documents, problem, (), keys)
 
 
 def _read_record(line: str) -> Page | None:
