@@ -152,6 +152,7 @@ PASTED = {
     "openssh": armoured("OPENSSH PRIVATE KEY"),
     "pgp": armoured("PGP PRIVATE KEY BLOCK", ["Version: 2", ""]),
     "encrypted": armoured(headers=["Proc-Type: 4,ENCRYPTED", "DEK-Info: DES-EDE3-CBC,0A1B", ""]),
+    "narrow": KEY.replace("\n".join(LINES), textwrap.fill(BODY, 24)),
     "quoted": textwrap.indent(KEY, "> "),
     "one line": KEY.replace("\n", " "),
     "string": json.dumps({"private_key": KEY}),
@@ -191,7 +192,7 @@ def test_a_pasted_key_is_taken_out_and_the_rest_is_served(tmp_path, tools, home,
 
 def test_public_keys_and_talk_of_keys_are_served(tmp_path, tools):
     talk = (
-        "It opens with -----BEGIN PRIVATE KEY-----, is kept in /etc/ssl/private/server/current/key,"
+        "It opens with -----BEGIN PRIVATE KEY-----, is kept in /etc/ssl/Private/server/current/key,"
         " and closes with -----END PRIVATE KEY-----."
     )
     text = "\n\n".join([talk, armoured("PUBLIC KEY"), armoured("CERTIFICATE")])

@@ -13,25 +13,27 @@ _LINES = (
     rf"{_BASE64}*+=*+(?:{_GAP}{_BASE64}{{16,}}+=*+)*+"
     rf"""(?:{_GAP}{_BASE64}++(?:=++|(?=[\n\\"'…]|\Z)))?"""
 )
-_ENCODED = rf"(?=[a-z/]{{0,31}}[A-Z0-9]){_BASE64}{{32}}"
+_ENCODED = rf"{_BASE64}{{16}}"
+_RANDOM = "".join(rf"(?={_BASE64}{{0,31}}[{kind}])" for kind in ("0-9", "A-Z")) + _ENCODED * 2
 _LABEL = r"[A-Z0-9 ]{0,30}(?:PRIVATE|SECRET|Static) [Kk][Ee][Yy]"
 _DASHES = r"[-–—]{0,5}"  # Word processors join them.
 # Each form has words without which it cannot occur, as looking for those is much quicker.
 _FORMS = {
     # PEM, OpenSSH, PGP and OpenVPN. Text that only names their first line is no key.
     ("BEGIN ",): (
-        rf"{_DASHES} ?BEGIN {_LABEL}(?=(?:(?!BEGIN |END ).){{0,400}}?{_ENCODED})"
+        rf"{_DASHES} ?BEGIN {_LABEL}(?: BLOCK| V1)? ?{_DASHES}"
+        rf"(?=(?:{_GAP})?\w[\w+/-]{{15}}|(?:(?!BEGIN |END ).){{0,400}}?(?:{_RANDOM}|DEK-Info))"
         rf"(?:(?:(?!BEGIN ).){{0,20000}}?END {_LABEL}(?: BLOCK| V1)? ?{_DASHES}"
-        rf"|.{{0,400}}?{_ENCODED}{_LINES})"
+        rf"|(?:(?:{_GAP})?{_ENCODED}|(?:.{{0,400}}?DEK-Info: \S+)?.{{0,400}}?{_RANDOM}){_LINES})"
     ),
     ("Private-Lines",): (
-        r"(?:PuTTY-User-Key-File-.{0,4000}?)?"
+        r"(?:PuTTY-User-Key-File-(?:(?!PuTTY-).){0,4000}?)?"
         rf"Private-Lines: \d+{_GAP}{_ENCODED}{_LINES}(?:\s*Private-MAC: \w+)?"
     ),
     # Without that first line: how PKCS #8, PKCS #1, SEC 1 and OpenSSH keys begin in base64.
     ("AgEA", "IBAA", "IBADA", "CAQAw", "CAQEE", "AgEBB", "b3BlbnNzaC1r"): (
         rf"(?:MII{_BASE64}{{3}}IBA(?:AK|DA)|MI[GH]{_BASE64}AgE(?:AM|BB)|M[CE]{_BASE64}CAQAw"
-        rf"|MH{_BASE64}CAQEE|b3BlbnNzaC1rZXktdjE){_BASE64}{{16}}{_LINES}"
+        rf"|MH{_BASE64}CAQEE|b3BlbnNzaC1rZXktdjE){_ENCODED}{_LINES}"
     ),
     # A PEM file in base64 again, as Kubernetes keeps it: "PRIVATE" at each of its three offsets.
     (
