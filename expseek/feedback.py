@@ -4,15 +4,15 @@ from expseek.errors import InputError
 from expseek.evaluation.matching import exact_match, value_of
 from expseek.settings import Settings
 from expseek.text import one_line, storable
-from expseek.traces import Grade, Trace, TraceStore
+from expseek.traces import Grade, Trace
+from expseek.traces.home import SavedRuns
 
 
 def give_feedback(
     run_id: str, *, good: bool, answer: str | None = None, settings: Settings | None = None
 ) -> Grade:
     """Grades a finished run, in place of any earlier grade. `answer` is the right answer."""
-    traces = TraceStore((settings or Settings()).home / "traces")
-    run_id = traces.resolve(run_id)
+    traces, run_id = SavedRuns((settings or Settings()).home).find(run_id)
     trace = traces.get(run_id)
     if trace is None or not trace.get("stop_reason"):
         raise InputError(f"the run {run_id} has not finished, so it has no answer to grade")

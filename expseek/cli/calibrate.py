@@ -92,7 +92,7 @@ def _graded_runs(paths: tuple[Path, ...], settings: Settings) -> list["Trace"]:
     from expseek.evaluation.saved_runs import read_runs
 
     runs = read_runs([path for path in paths if path.exists()], settings.model, tokens=False)
-    if graded := [run for run in runs if "grade" in run]:
+    if graded := [run for run in runs if "grade" in run and not run.get("outdated")]:
         return graded
     raise InputError(
         f"no graded runs in {', '.join(map(str, paths))}: `expseek learn` and `expseek eval` "

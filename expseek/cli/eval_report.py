@@ -37,6 +37,29 @@ def print_evaluation(arms: Mapping[str, dict[str, Any]]) -> None:
         print_failures(figures["failures"], f"{arm}, unscored")
 
 
+def print_job(job: Mapping[str, Any]) -> None:
+    """What `Bench.finish` found."""
+    judge, replayed = job["judge"], job["replayed"]
+    if judge["trusted"] is False:
+        click.echo(
+            f"The judge, {printable(judge['model'])}, is not trusted, so only answers that equal a "
+            "gold one count as right: name a stronger --judge-model."
+        )
+    if replayed["oldest"]:
+        nouns = {"rollouts": "rollout", "calls": "model call", "web": "web response"}
+        parts = [counted(replayed[kind], noun) for kind, noun in nouns.items() if replayed[kind]]
+        click.echo(
+            f"Replayed from earlier jobs: {', '.join(parts)}, up to "
+            f"{_duration(replayed['age_seconds'])} old. --fresh replays nothing."
+        )
+
+
+def _duration(seconds: float) -> str:
+    units = (("day", 86_400), ("hour", 3600), ("minute", 60))
+    unit, length = next((each for each in units if seconds >= each[1]), ("second", 1))
+    return counted(max(1, round(seconds / length)), unit)
+
+
 def describe_difference(difference: dict[str, Any]) -> str:
     lower, upper = (100 * end for end in difference["interval"])
     points = (

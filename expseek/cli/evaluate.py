@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from expseek.cli.options import limit_option, rollouts_option, with_settings
+from expseek.cli.options import fresh_option, limit_option, rollouts_option, with_settings
 from expseek.cli.output import print_json
 from expseek.settings import Settings
 
@@ -19,6 +19,7 @@ from expseek.settings import Settings
     "and skills-only, separated by commas.",
 )
 @limit_option
+@fresh_option
 @rollouts_option(1)
 @click.option(
     "--csv",
@@ -31,6 +32,7 @@ def evaluate(
     tasks: Path,
     arms: str,
     limit: int | None,
+    fresh: bool,
     rollouts: int,
     table: Path | None,
     settings: Settings,
@@ -40,10 +42,10 @@ def evaluate(
     from expseek.evaluation.tasks import read_tasks
 
     chosen = read_tasks(tasks)[:limit]
-    from expseek.cli.eval_report import print_evaluation
+    from expseek.cli.eval_report import print_evaluation, print_job
     from expseek.cli.progress import job_progress
     from expseek.cli.spreadsheet import check_destination, write_runs
-    from expseek.evaluation.arms import arm_figures, arm_runners, compare
+    from expseek.evaluation.arms import arm_figures, arm_runners, check_scored, compare, save_report
     from expseek.evaluation.rollouts import Bench
     from expseek.traces import new_run_id
 
@@ -51,17 +53,18 @@ def evaluate(
         check_destination(table, tasks.expanduser())
     folder = settings.home / "evaluations" / new_run_id()
     with job_progress() as progress:
-        bench = Bench(settings, progress)
+        bench = Bench(settings, progress, fresh=fresh)
         runners = arm_runners(bench, arms.lower().replace(",", " ").split())
         outcomes = compare(bench, runners, chosen, rollouts, folder)
-    figures = arm_figures(outcomes)
-    report = {"arms": figures, "usage": progress.meter.paid, "traces": str(folder)}
-    with (folder / "report.json").open("w", encoding="utf-8") as file:
-        print_json(report, file)
+    figures, job = arm_figures(outcomes), bench.finish()
+    report = {"arms": figures, "usage": progress.meter.paid, "traces": str(folder), **job}
+    save_report(report, folder)
     if as_json:
         print_json(report)
     else:
         print_evaluation(figures)
+        print_job(job)
         click.echo(f"Cost: {progress.cost()}\nTraces and report: {folder}")
     if table:
         write_runs(outcomes, table)
+    check_scored(outcomes)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from expseek.cli.options import limit_option, rollouts_option, with_settings
+from expseek.cli.options import fresh_option, limit_option, rollouts_option, with_settings
 from expseek.errors import InputError
 from expseek.settings import Settings
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 @click.option("--only", type=click.Choice(["banks", "skills"]), help="Learn for one paper alone.")
 @rollouts_option(5)
 @limit_option
+@fresh_option
 @click.option(
     "--validate",
     "held_out",
@@ -39,6 +40,7 @@ def learn(
     only: str | None,
     rollouts: int,
     limit: int | None,
+    fresh: bool,
     held_out: Path | None,
     review: bool,
     settings: Settings,
@@ -54,13 +56,13 @@ def learn(
     from expseek.learning.job import learn_from
     from expseek.learning.learner import PARTS
 
-    runs = _saved_runs(paths or (settings.home / "traces",), settings, limit) if from_traces else []
+    runs = _saved_runs(paths or _in_home(settings), settings, limit) if from_traces else []
     tasks = [] if from_traces else [task for path in paths for task in _tasks(path)][:limit]
     held_out_tasks = read_tasks(held_out) if held_out else []
     if held_out and not held_out_tasks[0].answers:
         raise InputError(f"--validate: {held_out} has no answers to grade against")
     with job_progress() as progress:
-        bench = Bench(settings, progress)
+        bench = Bench(settings, progress, fresh=fresh)
         result = learn_from(
             bench, tasks, runs, rollouts, [only] if only else PARTS, held_out_tasks, review=review
         )
@@ -68,7 +70,8 @@ def learn(
     if result.proposal and review and confirmed(result):
         knowledge.accept(result.proposal)
         result.proposal = None
-    print_report(result, knowledge.snapshot(), progress, as_json)
+    print_report(result, knowledge.snapshot(), progress, bench.finish(), as_json)
+    result.report.check_scored()
 
 
 def _tasks(path: Path) -> list["Task"]:
@@ -78,6 +81,20 @@ def _tasks(path: Path) -> list["Task"]:
     if not tasks[0].answers:
         click.echo(f"{path} has no 'answer' column, so its runs are graded by agreement.", err=True)
     return tasks
+
+
+def _in_home(settings: Settings) -> tuple[Path, ...]:
+    """An evaluation's tasks are held out, so of its runs only those with feedback teach."""
+    from expseek.traces.home import SavedRuns
+
+    own, *arms = SavedRuns(settings.home).stores()
+    marked = (
+        arm.path(run.run_id)
+        for arm in arms
+        for run in arm.summaries()
+        if run.graded_by == "feedback"
+    )
+    return own.folder, *marked
 
 
 def _saved_runs(paths: tuple[Path, ...], settings: Settings, limit: int | None) -> list["Trace"]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from expseek.cli.eval_report import describe_difference, print_failures
+from expseek.cli.eval_report import describe_difference, print_failures, print_job
 from expseek.cli.output import print_json, printable
 from expseek.cli.progress import JobProgress
 from expseek.knowledge import ENTRY_KINDS, Snapshot
@@ -31,7 +31,9 @@ def confirmed(result: Result) -> bool:
         return False
 
 
-def print_report(result: Result, stored: Snapshot, progress: JobProgress, as_json: bool) -> None:
+def print_report(
+    result: Result, stored: Snapshot, progress: JobProgress, job: dict[str, Any], as_json: bool
+) -> None:
     report = result.report
     if as_json:
         fits: dict[str, dict[str, Any]] = {}
@@ -52,6 +54,7 @@ def print_report(result: Result, stored: Snapshot, progress: JobProgress, as_jso
                 "entries": {kind: stored.count(kind) for kind in ENTRY_KINDS},
                 "topics": {kind: len(stored.topics(kind)) for kind in STEP_KINDS},
                 "usage": progress.meter.paid,
+                **job,
             }
         )
         return
@@ -75,6 +78,7 @@ def print_report(result: Result, stored: Snapshot, progress: JobProgress, as_jso
     kept = [_bank(stored, kind) for kind in STEP_KINDS]
     kept += [counted(stored.count(kind), kind) for kind in ENTRY_KINDS if kind not in STEP_KINDS]
     click.echo(f"Revision {stored.revision}: {', '.join(kept)}")
+    print_job(job)
     click.echo(f"Cost: {progress.cost()}")
 
 
@@ -117,6 +121,7 @@ def _validation(figures: dict[str, Any]) -> str:
     current, proposed = figures["current"], figures["proposed"]
     line = f"Held-out accuracy on {counted(current['n'], 'task')}: "
     line += f"{current['accuracy']:.1%} now, {proposed['accuracy']:.1%} proposed"
+    line += f" (exact match {current['exact_match']:.1%} and {proposed['exact_match']:.1%})"
     if figures["difference"]:
         line += f"; {describe_difference(figures['difference'])}"
     unscored = current["unscored"] + proposed["unscored"]

@@ -22,6 +22,9 @@ _FIELDS = [name for name in Settings.model_fields if not name.endswith("api_key"
 limit_option = click.option(
     "--limit", type=click.IntRange(1), metavar="N", help="Take only the first N tasks."
 )
+fresh_option = click.option(
+    "--fresh", is_flag=True, help="Replay nothing from earlier jobs: ask the models and web again."
+)
 step_option = click.option(
     "--step", is_flag=True, help="Stop at each gate, to accept, edit or write the guidance."
 )

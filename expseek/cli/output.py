@@ -2,7 +2,7 @@
 
 import json
 import re
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING
 
 import click
 
@@ -22,5 +22,5 @@ def console(*, stderr: bool = False) -> "Console":
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
-def print_json(value: object, file: TextIO | None = None) -> None:
-    click.echo(json.dumps(value, ensure_ascii=False, indent=2, allow_nan=False).encode(), file)
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value, ensure_ascii=False, indent=2, allow_nan=False).encode())

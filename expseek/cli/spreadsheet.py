@@ -5,9 +5,21 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from expseek.errors import InputError
+from expseek.evaluation.matching import exact_match
 from expseek.evaluation.metrics import Outcome
 
-_COLUMNS = ("arm", "task", "question", "gold", "answer", "correct", "reason", "run_id")
+_COLUMNS = (
+    "arm",
+    "task",
+    "question",
+    "gold",
+    "answer",
+    "correct",
+    "reason",
+    "run_id",
+    "graded_by",
+    "exact_match",
+)
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
@@ -29,7 +41,20 @@ def write_runs(outcomes: Mapping[str, list[Outcome]], path: Path) -> None:
 def _cells(run: Outcome) -> list[str]:
     task, correct = run.task, "" if run.correct is None else str(run.correct)
     gold = " | ".join(task.answers)
-    return [task.id, task.question, gold, run.answer, correct, run.reason, run.run_id]
+    is_exact = (
+        run.correct is not None and not run.withheld and exact_match(run.answer, task.answers)
+    )
+    return [
+        task.id,
+        task.question,
+        gold,
+        run.answer,
+        correct,
+        run.reason,
+        run.run_id,
+        run.graded_by,
+        str(is_exact),
+    ]
 
 
 def _as_text(cell: str) -> str:

@@ -4,11 +4,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import orjson
+
 from expseek.errors import InputError
 from expseek.evaluation.metrics import Outcome, outcome_of, paired_difference, summarise
-from expseek.evaluation.rollouts import Bench, Runner
+from expseek.evaluation.rollouts import Bench, Runner, nothing_scored
 from expseek.evaluation.tasks import Task
+from expseek.private import open_file
 from expseek.traces import TraceStore
+from expseek.traces.home import REPORT
 
 BASELINE = "none"
 ARMS: dict[str, dict[str, Any]] = {
@@ -67,3 +71,14 @@ def arm_figures(outcomes: Mapping[str, list[Outcome]]) -> dict[str, dict[str, An
     return {
         arm: {**summarise(runs), "difference": difference(arm)} for arm, runs in outcomes.items()
     }
+
+
+def check_scored(outcomes: Mapping[str, list[Outcome]]) -> None:
+    runs = [run for arm in outcomes.values() for run in arm]
+    if all(run.correct is None for run in runs):
+        raise nothing_scored(run.reason for run in runs)
+
+
+def save_report(report: Mapping[str, Any], folder: Path) -> None:
+    with open_file(folder / REPORT, "wb") as file:
+        file.write(orjson.dumps(report, option=orjson.OPT_INDENT_2))

@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import CancelledError
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from expseek.errors import StoreError
@@ -9,7 +10,8 @@ from expseek.evaluation.tasks import Task
 from expseek.graph import wire
 from expseek.nodes.agent import Agent
 from expseek.nodes.messages import question_message
-from expseek.traces import Trace, read_trace
+from expseek.traces import Trace
+from expseek.traces.unsaved import HeldTraces
 
 
 class Attempt(NamedTuple):
@@ -21,7 +23,8 @@ class Attempt(NamedTuple):
 class LocalRuns:
     def __init__(self, agent: Agent, stopped: threading.Event) -> None:
         self._agent, self._stopped = agent, stopped
-        self._graph = wire(agent)
+        self._traces = HeldTraces(agent.traces.folder)  # So a killed job leaves no part of a run.
+        self._graph = wire(replace(agent, traces=self._traces))
 
     def attempt(self, task: Task, seed: int) -> Attempt:
         state: dict[str, Any] = {}
@@ -38,7 +41,4 @@ class LocalRuns:
             failure = error
         if not state.get("run_id"):
             return Attempt(None, failure)
-        path = self._agent.traces.path(state["run_id"])
-        trace = read_trace(path)
-        path.unlink()
-        return Attempt(trace, failure)
+        return Attempt(self._traces.take(state["run_id"]), failure)

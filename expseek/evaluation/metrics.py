@@ -26,6 +26,7 @@ class Outcome:
     run_id: str
     answer: str
     correct: bool | None
+    graded_by: str
     reason: str
     confidence: float | None
     supported: bool | None
@@ -47,6 +48,7 @@ def outcome_of(task: Task, trace: Trace) -> Outcome:
         run_id=trace["run_id"],
         answer=trace.get("answer", ""),
         correct=grade["correct"],
+        graded_by=grade["by"],
         reason=grade["reason"],
         confidence=trace.get("confidence"),
         supported=trace.get("supported"),

@@ -54,7 +54,7 @@ class RemoteRuns:
 
         key = ["served run", context, task.question, images]
         try:
-            trace: Trace = self._remember(key, run, lambda trace: not failure_of(trace))
+            trace: Trace = self._remember(key, run, lambda trace: not failure_of(trace), "rollouts")
         except RunError as error:
             return Attempt(None, error.failure)
         if paid:

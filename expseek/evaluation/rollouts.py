@@ -2,14 +2,15 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
-from expseek.errors import InputError, ServiceError
+from expseek.errors import ExpseekError, InputError, ServiceError
 from expseek.evaluation.cache import ResponseCache, fingerprint
+from expseek.evaluation.conditions import reply_conditions
 from expseek.evaluation.fleet import Fleet
 from expseek.evaluation.grading import Grader
 from expseek.evaluation.local_runs import LocalRuns
@@ -18,10 +19,12 @@ from expseek.evaluation.tasks import Task
 from expseek.knowledge import Draft
 from expseek.nodes.agent import Agent, assemble
 from expseek.parallel import parallel_map
+from expseek.private import make_folder
 from expseek.records import blank_run, total_usage
 from expseek.settings import Settings
 from expseek.tools import check_documents
 from expseek.traces import Trace, TraceStore, new_run_id
+from expseek.traces.home import SavedRuns
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -39,16 +42,26 @@ class Progress(Protocol):
 class Bench:
     """What learning and evaluation share: a replaying agent, its workers and their progress."""
 
-    def __init__(self, settings: Settings, progress: Progress | None = None) -> None:
+    def __init__(
+        self, settings: Settings, progress: Progress | None = None, *, fresh: bool = False
+    ) -> None:
+        """If `fresh`, nothing from an earlier job is replayed."""
+        if not settings.save_traces:
+            raise InputError("learn and eval work from saved runs: give --save-traces")
+        make_folder(settings.home)
+        SavedRuns(settings.home).trim(settings)
         if settings.docs:
             check_documents(settings)
         self.settings = settings
-        self.remember = ResponseCache(settings.home / "cache" / "responses.sqlite")
-        self.agent = assemble(settings, remember=self.remember)
-        self.grader = Grader(self.agent.models.judge)
+        self.cache = ResponseCache(settings.home, reply_conditions(settings), fresh=fresh)
+        self.remember = partial(self.cache, kind=None)
+        # The job needs its own runs, so the limits on traces wait for the next job or run.
+        traces = TraceStore(settings.home / "traces")
+        self.agent = replace(assemble(settings, remember=self.cache), traces=traces)
+        self._judge_is_trusted: bool | None = None
+        self._grader = Grader(self.agent.models.judge)
         self.fleet = Fleet(settings) if settings.server else None
         self._progress = progress
-        self._scratch = TemporaryDirectory(prefix="expseek-")
         self._lock = threading.Lock()
         self._stopped = threading.Event()
         self._has_warned = False
@@ -84,14 +97,30 @@ class Bench:
         agent = replace(
             agent,
             settings=self.settings.changed(**changes),
-            traces=TraceStore(Path(self._scratch.name)),
             revision=agent.knowledge.snapshot().revision,
         )
         if self.fleet and isinstance(agent.knowledge, Draft):
             self._warn_of_draft()
         elif self.fleet:
-            return Runner(self, agent, RemoteRuns(self.fleet, agent, self.remember))
+            return Runner(self, agent, RemoteRuns(self.fleet, agent, self.cache))
         return Runner(self, agent, LocalRuns(agent, self._stopped))
+
+    def graded(self, trace: Trace, gold: Sequence[str]) -> Trace:
+        trace = self._grader.graded(trace, gold)
+        if trace["grade"]["by"] == "judge":
+            self._judge_is_trusted = True
+        elif trace["grade"]["reason"].endswith("is not trusted to judge"):
+            self._judge_is_trusted = False
+        return trace
+
+    def judge(self) -> dict[str, Any]:
+        """`trusted` is None until an answer has needed it."""
+        return {"model": self.agent.models.judge.name, "trusted": self._judge_is_trusted}
+
+    def finish(self) -> dict[str, Any]:
+        """Ends the job. Returns what its report says of the replays and the judge."""
+        self.cache.finish()
+        return {"replayed": self.cache.replayed.figures(), "judge": self.judge()}
 
     def _warn_of_draft(self) -> None:
         if not self._has_warned:
@@ -134,10 +163,18 @@ class Runner:
             trace = Trace(run_id=new_run_id(), run=run, steps=[], usage=total_usage())
         if failure:
             trace["error"] = str(failure) or repr(failure)
-        return self.bench.grader.graded(trace, task.answers)
+        return self.bench.graded(trace, task.answers)
 
     def _report(self, task: Task, failure: Exception | None) -> None:
         if isinstance(failure, InputError):  # The task was read, so the fault is in the settings.
             raise failure
         if failure is None or isinstance(failure, ServiceError):
             self.bench.note_outcome(task, failure)
+
+
+def nothing_scored(reasons: Iterable[str]) -> ExpseekError:
+    """The error that ends a job in which no run has a grade."""
+    commonest = Counter(reasons).most_common(1)
+    return ExpseekError(
+        f"no run could be scored: {commonest[0][0] if commonest else 'none was made'}"
+    )

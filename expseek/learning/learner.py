@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
 
-from expseek.evaluation.rollouts import Bench
+from expseek.evaluation.rollouts import Bench, nothing_scored
 from expseek.evaluation.tasks import Task
-from expseek.knowledge import Calibration, Change, KnowledgeBase
+from expseek.knowledge import ENTRY_KINDS, Calibration, Change, Entry, KnowledgeBase
 from expseek.learning import experiences, skills
 from expseek.learning.calibration import unless_better_founded
 from expseek.learning.calibration.dosing import LEAST_TRIALS
@@ -18,7 +18,7 @@ from expseek.learning.cases import Case, awaits_retry, cases_of, is_right, is_sc
 from expseek.learning.critique import read_cases
 from expseek.learning.lessons import Study, is_ours
 from expseek.learning.recalibration import recalibrate
-from expseek.learning.sampling import sample_rollouts, sample_trials
+from expseek.learning.sampling import Editions, sample_rollouts, sample_trials
 from expseek.learning.topics import file_triplets
 from expseek.learning.triplets import write_triplets
 from expseek.settings import STEP_KINDS
@@ -30,6 +30,7 @@ Item = TypeVar("Item")
 PARTS = ("banks", "skills")
 _TASKS_A_BATCH = 8
 _TRIAL_TASKS = 200
+_WITHDRAWN = "outdated lessons retracted"
 
 
 @dataclass
@@ -43,6 +44,17 @@ class Report:
     calibrations: list[Calibration] = field(default_factory=list)
     outweighed: list[Calibration] = field(default_factory=list)
     """Those that were not stored, because the one in force is better founded."""
+    ungraded: Counter[str] = field(default_factory=Counter)
+    """Why each run that is not among the `failures` has no grade."""
+
+    @property
+    def scored(self) -> int:
+        return self.runs["right"] + self.runs["wrong"]
+
+    def check_scored(self) -> None:
+        if not self.scored:
+            reasons = [failure["reason"] for failure in self.failures]
+            raise nothing_scored(reasons or self.ungraded.elements())
 
 
 class Learner:
@@ -58,11 +70,21 @@ class Learner:
         """Each batch is briefed with what the batches before it taught."""
         settings = self._bench.settings
         size = max(_TASKS_A_BATCH, math.ceil(settings.workers / rollouts))
-        for batch in _batches(tasks, size):
-            sampled = sample_rollouts(self._bench, self._knowledge, batch, rollouts)
-            for task, run in sampled:
-                self._tally(run, task.id)
-            self._learn(cases_of([run for _, run in sampled], retried=True))
+        editions = Editions(self._bench, tasks)
+        withdrawn = self._withdraw(editions)  # First, so that they brief no new rollout.
+        try:
+            for batch in _batches(tasks, size):
+                sampled = sample_rollouts(self._bench, editions, self._knowledge, batch, rollouts)
+                for task, run in sampled:
+                    self._tally(run, task.id)
+                self._learn(cases_of([run for _, run in sampled], retried=True))
+        finally:
+            if withdrawn and not self.report.scored:  # A mistyped address must cost no lesson.
+                self._knowledge.learn(Change(message="Restore lessons", put=tuple(withdrawn)))
+                del self.report.learned[_WITHDRAWN]
+        if not self.report.scored:
+            return
+        editions.mark_outdated()
         stored = self._knowledge.snapshot()
         briefed = (
             bool(stored.count("experience") + stored.count("skill")) and settings.uses_briefing
@@ -72,13 +94,13 @@ class Learner:
             "banks" in self._parts and settings.method != "paper" and len(answered) >= LEAST_TRIALS
         )
         if briefed or guided:
-            sample_trials(self._bench, self._knowledge, answered, guided=guided)
+            sample_trials(self._bench, editions, self._knowledge, answered, guided=guided)
         self._retract()
         self._calibrate(self._bench.agent.models.agent.name, briefed=briefed)
 
     def from_runs(self, runs: Sequence[Trace]) -> None:
         traces = self._bench.agent.traces
-        runs = [run for run in runs if not is_calibration_run(run)]
+        runs = [run for run in runs if not (is_calibration_run(run) or run.get("outdated"))]
         for run in runs:
             self._tally(run, run["run_id"])
             if is_scored(run) and not traces.size(run["run_id"]):
@@ -100,6 +122,8 @@ class Learner:
             self.report.failures.append({"task": name, **failure})
         else:
             self.report.runs["ungraded"] += 1
+            reason = run["grade"]["reason"] if "grade" in run else ""
+            self.report.ungraded[reason or "there is no answer to grade against"] += 1
 
     def _learn(self, cases: list[Case]) -> None:
         study = Study(self._bench, self._knowledge, cases)
@@ -122,6 +146,24 @@ class Learner:
                     receipts=tuple(sorted(set(harvest.receipts))),
                 )
             )
+
+    def _withdraw(self, editions: Editions) -> list[Entry]:
+        """Lessons lose their outdated sources, and go with the last. Returns them as they were."""
+        stored = self._knowledge.snapshot()
+        before, kept, baseless = [], [], []
+        for entry in (each for kind in ENTRY_KINDS for each in stored.entries(kind)):
+            sources = tuple(s for s in entry.sources if not editions.is_outdated(s.run_id))
+            if is_ours(entry) and sources != entry.sources:
+                before.append(entry)
+                if sources:
+                    kept.append(entry.model_copy(update={"sources": sources}))
+                else:
+                    baseless.append(entry.id)
+        if before:
+            message = "Retract what outdated rollouts taught"
+            self._knowledge.learn(Change(message=message, put=tuple(kept), remove=tuple(baseless)))
+            self.report.learned += Counter({_WITHDRAWN: len(baseless)})
+        return before
 
     def _retract(self) -> None:
         """A triplet goes when every run that it blamed has since been graded right."""

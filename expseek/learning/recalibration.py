@@ -1,4 +1,4 @@
-"""Fits a model's bands again at the end of learning, on all its graded runs in the home."""
+"""Fits a model's bands again at the end of learning, on its current graded runs in the home."""
 
 from contextlib import suppress
 
@@ -28,8 +28,11 @@ def recalibrate(
 def _graded_runs(traces: TraceStore, model: str) -> list[Trace]:
     runs = []
     for summary in traces.summaries():
+        # Grades by `match` pass many wrong answers, and their runs are of an earlier version.
+        if summary.correct is None or summary.outdated or summary.graded_by == "match":
+            continue
         with suppress(InputError):  # `expseek traces list` names a damaged file.
-            run = traces.get(summary.run_id) if summary.correct is not None else None
+            run = traces.get(summary.run_id)
             if run and is_scored(run) and run["run"]["model"] == model:
                 runs.append(without_tokens(run))
     return sorted(runs, key=lambda run: run["run_id"])

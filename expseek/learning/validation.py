@@ -4,10 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-import orjson
-
 from expseek.errors import InputError
-from expseek.evaluation.arms import compare, require_answers
+from expseek.evaluation.arms import compare, require_answers, save_report
 from expseek.evaluation.metrics import paired_difference, summarise
 from expseek.evaluation.rollouts import Bench
 from expseek.evaluation.tasks import Task
@@ -39,7 +37,7 @@ def validate(bench: Bench, draft: KnowledgeBase, tasks: Sequence[Task]) -> dict[
     difference = paired_difference(outcomes["proposed"], outcomes["current"])
     figures = {name: summarise(runs) for name, runs in outcomes.items()}
     arms = {**figures, "proposed": {**figures["proposed"], "difference": difference}}
-    (folder / "report.json").write_bytes(orjson.dumps({"arms": arms, "traces": str(folder)}))
+    save_report({"arms": arms, "traces": str(folder), "judge": bench.judge()}, folder)
     return {
         **figures,
         "difference": difference,

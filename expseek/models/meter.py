@@ -1,5 +1,6 @@
 """Counts the model calls and tokens spent inside a `with` block."""
 
+import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,8 @@ class Meter:
     """Replayed calls count as if they were made again, so that runs can be compared."""
     paid: Usage = field(default_factory=total_usage)
     replayed_seconds: float = 0.0
+    oldest_reply: float = math.inf
+    """When the oldest replayed reply was first given."""
 
 
 _open_meters: ContextVar[tuple[Meter, ...]] = ContextVar("meters", default=())
@@ -39,3 +42,9 @@ def count(spent: Usage, *, replayed_seconds: float | None = None) -> None:
                 meter.paid = total_usage(meter.paid, spent)
             else:
                 meter.replayed_seconds += replayed_seconds
+
+
+def count_age(made: float) -> None:
+    with _lock:
+        for meter in _open_meters.get():
+            meter.oldest_reply = min(meter.oldest_reply, made)

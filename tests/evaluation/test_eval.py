@@ -92,7 +92,12 @@ def test_the_web_holds_still_but_an_outage_is_not_kept(scripted, serve, cli, mon
     monkeypatch.delenv("EXPSEEK_DOCS")
     monkeypatch.setenv("TAVILY_API_KEY", "k")
     options = ("--limit", 1, "--arms", "none", "--tavily-url", tavily.url, "--json")
-    runs = [cli("eval", write_tasks(), *options).json["arms"]["none"] for _ in range(3)]
+    outcomes = [cli("eval", write_tasks(), *options) for _ in range(3)]
+    assert [outcome.code for outcome in outcomes] == [1, 0, 0]
+    assert "no run could be scored" in outcomes[0].err
+    reports = [json.loads(outcome.out) for outcome in outcomes]
+    assert [report["replayed"]["web"] for report in reports] == [0, 0, 1]
+    runs = [report["arms"]["none"] for report in reports]
     assert [(run["unscored"], run["accuracy"]) for run in runs] == [(1, 0), (0, 1), (0, 1)]
     assert len(tavily.requests) == 2
 
@@ -112,6 +117,7 @@ def test_exported_text_stays_text(scripted, cli):
     with Path("runs.csv").open(encoding="utf-8-sig", newline="") as file:
         (row,) = csv.DictReader(file)
     assert (row["question"], row["gold"]) == ("'@who, 中文?", "'+1")
+    assert (row["graded_by"], row["exact_match"]) == ("judge", "False")
     assert row["answer"] == '\'=HYPERLINK("x")'
 
 

@@ -70,7 +70,9 @@ def test_a_server_that_cannot_run_the_graph_is_named(
 def test_a_task_that_one_server_fails_is_tried_on_the_other(script, serve, cli):
     refused = event("error", {"error": "InputError", "message": "no readable document"})
     servers = [serve(lambda _: refused) for _ in range(2)]
-    none = cli("eval", write_tasks(), *options_for(*servers), *UNGUIDED).json["arms"]["none"]
+    failed = cli("eval", write_tasks(), *options_for(*servers), *UNGUIDED)
+    none = json.loads(failed.out)["arms"]["none"]
+    assert (failed.code, "no readable document" in failed.err) == (1, True)
     assert (none["n"], none["unscored"]) == (4, 4)
     assert [len(server.requests) for server in servers] == [4, 4]
 
@@ -100,7 +102,7 @@ def test_a_run_that_meets_an_outage_on_one_server_is_made_on_the_other(script, s
     assert caplog.text.count(f"a run on {servers[0].url} met an outage") == 1
     assert [len(server.requests) for server in servers] == [1, 4]
     alone = cli(*command, "--seed", 1, *options_for(servers[0]))
-    assert alone.json["arms"]["skills-only"]["unscored"] == 4
+    assert (alone.code, json.loads(alone.out)["arms"]["skills-only"]["unscored"]) == (1, 4)
 
 
 def test_a_login_in_the_address_is_sent_and_never_shown_or_saved(script, serve, cli):
@@ -108,7 +110,8 @@ def test_a_login_in_the_address_is_sent_and_never_shown_or_saved(script, serve, 
     done = cli(
         "eval", write_tasks(), "--server", server.url.replace("//", "//me:secret@"), "--json"
     )
-    saved = "".join(path.read_text() for path in Path(done.json["traces"]).rglob("*.json*"))
+    folder = Path(json.loads(done.out)["traces"])
+    saved = "".join(path.read_text() for path in folder.rglob("*.json*"))
     assert server.url in saved and "secret" not in saved + done.out + done.err
     assert server.requests[0].headers["authorization"] == "Basic bWU6c2VjcmV0"
 
@@ -117,6 +120,7 @@ def test_a_login_in_the_address_is_sent_and_never_shown_or_saved(script, serve, 
     ("job", "server", "complaint"),
     [
         (["--max-run-tokens", 5], {}, "its --max-run-tokens is 10000000, and the job's is 5"),
+        ([], {"save_traces": False}, "it saves no traces"),
         (["--web"], {}, "it has the web off"),
         (["--arms", "judge"], {"judge_model": "guide"}, "its judge model is guide, not agent"),
         ([], {"docs": "tasks.jsonl"}, "its --docs does not hold the same files"),

@@ -37,6 +37,7 @@ def evaluation(catalog: Catalog, request: Request) -> str:
         served=request,
         name=name,
         figures=figures,
+        judge=_report(folder, "judge"),
         groups=groups,
         runs=runs,
         drawn=drawn,
@@ -57,10 +58,15 @@ def calibration(catalog: Catalog, request: Request) -> str:
 
 
 def _arms(folder: Path) -> dict[str, Any]:
+    with suppress(*MALFORMED):
+        return {arm: dict(figures) for arm, figures in _report(folder, "arms").items()}
+    return {}
+
+
+def _report(folder: Path, part: str) -> dict[str, Any]:
     """Empty until the report is there and whole."""
     with suppress(OSError, *MALFORMED):
-        arms = orjson.loads((folder / REPORT).read_bytes())["arms"]
-        return {arm: dict(figures) for arm, figures in arms.items()}
+        return dict(orjson.loads((folder / REPORT).read_bytes())[part])
     return {}
 
 
