@@ -77,3 +77,13 @@ def test_learning_does_not_score_a_run_that_missed_the_documents(scripted, cli, 
     grades = [read_trace(path)["grade"] for path in home.glob("traces/learn-*.jsonl")]
     assert sorted(str(grade["correct"]) for grade in grades) == ["None", "True"]
     assert any("cannot read --docs" in grade["reason"] for grade in grades)
+
+
+@pytest.mark.parametrize("command", [["eval", "--arms", "none"], ["learn", "--only", "banks"]])
+def test_a_job_that_is_run_again_follows_the_link(scripted, cli, point, tmp_path, command):
+    script = scripted(by_turn(SEARCH, RIGHT))
+    tasks = tmp_path / "tasks.jsonl"
+    tasks.write_text(json.dumps({"question": QUESTION, "answer": "1874"}))
+    for year in ("1874", "1902"):
+        cli(*command, tasks, "--docs", point(year))
+        assert any(f"was lit in {year}" in prompt for prompt in script.prompts("agent"))
