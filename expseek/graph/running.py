@@ -14,8 +14,10 @@ from expseek.graph.parcels import pack
 from expseek.nodes.agent import Agent
 from expseek.operations.recording import record, recorded
 from expseek.operations.threads import in_thread
+from expseek.parallel import on_cancel
 from expseek.records import total_usage
 from expseek.state import State, Update
+from expseek.tools.scope import end_run
 
 Node = Callable[[State, Agent], Update]
 
@@ -42,6 +44,8 @@ def runnable(node: Node, agent: Agent) -> Runnable[State, Update]:
     name = node.__name__
 
     def run(state: State) -> Update:
+        if name != "prepare":  # Until then, the state has no run or that of an earlier turn.
+            on_cancel(lambda: end_run(state["run_id"]))
         with given_options() as given:
             return run_with(state, given)
 

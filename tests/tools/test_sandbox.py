@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -234,6 +235,35 @@ def test_cancelling_stops_the_code_and_frees_it(scripted, start_run, tmp_path, m
     pid = asyncio.run(cancel_it())
     assert eventually(lambda: not is_running(pid) and not list(tmp_path.glob("expseek-python-*")))
     assert not any("Stopped" in path.read_text() for path in tmp_path.glob("home/traces/*.jsonl"))
+
+
+def test_a_run_cancelled_after_its_code_frees_the_interpreter(scripted, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    is_asked_again, may_reply = threading.Event(), threading.Event()
+
+    def reply(body):
+        if len(body["messages"]) > 2:
+            is_asked_again.set()
+            may_reply.wait(30)
+        return call("run_python", code="import os; open(f'pid-{os.getpid()}', 'w')")
+
+    async def cancel_it():
+        task = asyncio.ensure_future(
+            create_graph(settings=Settings(trigger="never")).ainvoke(INPUT)
+        )
+        assert await asyncio.to_thread(is_asked_again.wait, 30)
+        (mark,) = tmp_path.glob("expseek-python-*/pid-*")
+        pid = mark.name.removeprefix("pid-")
+        assert is_running(pid)
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+        return pid
+
+    scripted(reply)
+    pid = asyncio.run(cancel_it())
+    may_reply.set()
+    assert eventually(lambda: not is_running(pid) and not list(tmp_path.glob("expseek-python-*")))
 
 
 def test_without_a_sandbox_no_code_runs(start_run, monkeypatch, request):
