@@ -86,10 +86,9 @@ def as_expected(agent: Agent, expected: Expectations) -> Agent:
 def documents_digest(settings: Settings) -> str | None:
     if settings.docs is None:
         return None
-    folder = settings.docs.parent if settings.docs.is_file() else settings.docs
-    signatures = frozenset(scan(settings.docs, settings.home).signatures.items())
+    found = scan(settings.docs, settings.home)
     with _reading:
-        return _digest(folder, signatures)
+        return _digest(found.folder, frozenset(found.signatures.items()))
 
 
 @lru_cache(maxsize=1)
