@@ -35,7 +35,7 @@ TRIAL_PAIRS = (
 class Grader:
     def __init__(self, judge: Model) -> None:
         self._judge = judge
-        self._passed_trial: bool | None = None
+        self.passed_trial: bool | None = None
         self._lock = threading.Lock()
 
     def graded(self, trace: Trace, gold: Sequence[str]) -> Trace:
@@ -74,15 +74,15 @@ class Grader:
     def _is_trusted(self) -> bool:
         """An outage decides nothing, so the trial is then held again for the next answer."""
         with self._lock:
-            if self._passed_trial is None:
-                self._passed_trial = self._passes_trial()
-                if not self._passed_trial:
+            if self.passed_trial is None:
+                self.passed_trial = self._passes_trial()
+                if not self.passed_trial:
                     _log.warning(
                         "%s cannot tell right answers from wrong ones, so only an answer that "
                         "equals a gold one counts as right: name a stronger --judge-model",
                         self._judge.name,
                     )
-            return self._passed_trial
+            return self.passed_trial
 
     def _passes_trial(self) -> bool:
         try:

@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol, TypeVar
@@ -58,8 +58,7 @@ class Bench:
         # The job needs its own runs, so the limits on traces wait for the next job or run.
         traces = TraceStore(settings.home / "traces")
         self.agent = replace(assemble(settings, remember=self.cache), traces=traces)
-        self._judge_is_trusted: bool | None = None
-        self._grader = Grader(self.agent.models.judge)
+        self.grader = Grader(self.agent.models.judge)
         self.fleet = Fleet(settings) if settings.server else None
         self._progress = progress
         self._lock = threading.Lock()
@@ -105,17 +104,9 @@ class Bench:
             return Runner(self, agent, RemoteRuns(self.fleet, agent, self.cache))
         return Runner(self, agent, LocalRuns(agent, self._stopped))
 
-    def graded(self, trace: Trace, gold: Sequence[str]) -> Trace:
-        trace = self._grader.graded(trace, gold)
-        if trace["grade"]["by"] == "judge":
-            self._judge_is_trusted = True
-        elif trace["grade"]["reason"].endswith("is not trusted to judge"):
-            self._judge_is_trusted = False
-        return trace
-
     def judge(self) -> dict[str, Any]:
         """`trusted` is None until an answer has needed it."""
-        return {"model": self.agent.models.judge.name, "trusted": self._judge_is_trusted}
+        return {"model": self.agent.models.judge.name, "trusted": self.grader.passed_trial}
 
     def finish(self) -> dict[str, Any]:
         """Ends the job. Returns what its report says of the replays and the judge."""
@@ -163,7 +154,7 @@ class Runner:
             trace = Trace(run_id=new_run_id(), run=run, steps=[], usage=total_usage())
         if failure:
             trace["error"] = str(failure) or repr(failure)
-        return self.bench.graded(trace, task.answers)
+        return self.bench.grader.graded(trace, task.answers)
 
     def _report(self, task: Task, failure: Exception | None) -> None:
         if isinstance(failure, InputError):  # The task was read, so the fault is in the settings.

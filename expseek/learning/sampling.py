@@ -134,7 +134,7 @@ def _sample(
         runner.bench.note_outcome(task, None)
         if saved["grade"]["by"] == "feedback" or not task.answers:
             return saved
-        return regrade(saved, runner.bench.graded(saved, task.answers))
+        return regrade(saved, runner.bench.grader.graded(saved, task.answers))
 
     def regrade(saved: Trace, graded: Trace) -> Trace:
         if graded["grade"] != saved["grade"]:

@@ -10,8 +10,10 @@ from pathlib import Path
 
 import pytest
 from langchain.agents import create_agent
+from langchain_core.messages import HumanMessage
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command
 from PIL import Image
 
@@ -139,6 +141,17 @@ def test_a_graph_without_traces_works_and_writes_nothing(scripted, home):
     assert (run_files(home), holds(home, QUESTION)) == ([], False)
     if "run_python" in script.prompts("agent")[0]:
         assert "(8, 6)" in result["steps"][0]["observation"]
+
+
+def test_what_a_host_redacts_before_the_graph_is_never_stored(scripted, home):
+    def redact(state):
+        (asked,) = state["messages"]
+        return {"messages": [HumanMessage(asked.text.replace("ann@x.org", "[EMAIL]"), id=asked.id)]}
+
+    scripted(by_turn(SEARCH, RIGHT))
+    host = StateGraph(MessagesState).add_sequence([redact, ("research", create_graph())])
+    host.add_edge(START, "redact").compile().invoke({"messages": [f"ann@x.org asks: {QUESTION}"]})
+    assert (holds(home, "[EMAIL] asks"), holds(home, "ann@x.org")) == (True, False)
 
 
 def test_a_graph_without_traces_gets_provisional_bands(scripted):
