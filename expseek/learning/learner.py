@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
@@ -108,8 +108,9 @@ class Learner:
         for batch in _batches(cases_of(runs, retried=False), _TASKS_A_BATCH):
             self._learn(list(batch))
         self._retract()
+        briefed = any(run["run"]["briefing"] for run in runs)
         for model in dict.fromkeys(run["run"]["model"] for run in runs if is_scored(run)):
-            self._calibrate(model, briefed=any(run["run"]["briefing"] for run in runs))
+            self._calibrate(model, briefed=briefed, given={run["run_id"] for run in runs})
 
     def _tally(self, run: Trace, name: str) -> None:
         if is_scored(run):
@@ -178,9 +179,11 @@ class Learner:
             self._knowledge.learn(Change(message="Retract lessons", remove=tuple(baseless)))
             self.report.learned["triplets retracted"] = len(baseless)
 
-    def _calibrate(self, model: str, *, briefed: bool) -> None:
+    def _calibrate(self, model: str, *, briefed: bool, given: Collection[str] = ()) -> None:
         settings = self._bench.settings.changed(model=model)
-        fits, decided = recalibrate(self._bench.agent.traces, settings, briefed=briefed)
+        fits, decided = recalibrate(
+            self._bench.agent.traces, settings, briefed=briefed, given=given
+        )
         stored = unless_better_founded(decided, self._knowledge.snapshot())
         self.report.calibrations += fits
         self.report.outweighed += [fit for fit in fits if fit in decided and fit not in stored]

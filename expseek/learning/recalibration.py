@@ -1,5 +1,6 @@
 """Fits a model's bands again at the end of learning, on its current graded runs in the home."""
 
+from collections.abc import Collection
 from contextlib import suppress
 
 from expseek.errors import InputError
@@ -12,10 +13,10 @@ from expseek.traces.format import without_tokens
 
 
 def recalibrate(
-    traces: TraceStore, settings: Settings, *, briefed: bool
+    traces: TraceStore, settings: Settings, *, briefed: bool, given: Collection[str]
 ) -> tuple[list[Calibration], list[Calibration]]:
     """The fits to report, and those to store: the paper's as well, for the `paper` arm."""
-    runs = _graded_runs(traces, settings.model)
+    runs = _graded_runs(traces, settings.model, given)
     fits = _fits(runs, settings, briefed)
     decided = worth_storing(fits)
     if decided and settings.method != "paper":
@@ -25,11 +26,12 @@ def recalibrate(
     return fits, decided
 
 
-def _graded_runs(traces: TraceStore, model: str) -> list[Trace]:
+def _graded_runs(traces: TraceStore, model: str, given: Collection[str]) -> list[Trace]:
+    """Grades by `match` pass many wrong answers, so they count only in runs that were `given`."""
     runs = []
     for summary in traces.summaries():
-        # Grades by `match` pass many wrong answers, and their runs are of an earlier version.
-        if summary.correct is None or summary.outdated or summary.graded_by == "match":
+        is_doubtful = summary.graded_by == "match" and summary.run_id not in given
+        if summary.correct is None or summary.outdated or is_doubtful:
             continue
         with suppress(InputError):  # `expseek traces list` names a damaged file.
             run = traces.get(summary.run_id)

@@ -122,7 +122,7 @@ def test_a_login_in_the_address_is_sent_and_never_shown_or_saved(script, serve, 
         (["--max-run-tokens", 5], {}, "its --max-run-tokens is 10000000, and the job's is 5"),
         ([], {"save_traces": False}, "it saves no traces"),
         (["--web"], {}, "it has the web off"),
-        (["--arms", "judge"], {"judge_model": "guide"}, "its judge model is guide, not agent"),
+        (["--arms", "judge"], {"judge_model": "agent"}, "its judge model is agent, not guide"),
         ([], {"docs": "tasks.jsonl"}, "its --docs does not hold the same files"),
     ],
 )
