@@ -97,7 +97,7 @@ def _tally(event: str, count: int) -> str:
 
 def _bank(stored: Snapshot, kind: StepKind) -> str:
     topics = stored.topics(kind)
-    if stored.triplets(kind, topics[0], 1)[0].origin == "starter":
+    if topics and stored.count(kind) == len(stored.starters(kind)):
         return f"the starter {kind} bank"
     return f"{counted(stored.count(kind), f'{kind} triplet')} in {counted(len(topics), 'topic')}"
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pydantic import Field
 
 from expseek.errors import ExpseekError, UnreadableReplyError
+from expseek.guidance.skill_reader import OPENING_CHARS, SkillReader, has_more
 from expseek.knowledge import Entry, Snapshot
 from expseek.models.model import Model
 from expseek.parallel import parallel_map
@@ -21,7 +22,8 @@ _LEAST_COSINE = 0.1
 _SKILL_WORDS = 400
 _EMBEDDED_SKILL_WORDS = 80
 _QUESTION_CHARS = 4000
-_ENTRY_CHARS = 8000
+_PASSAGE_CHARS = 2400
+_EMBEDDED_PASSAGE_CHARS = 600
 
 
 class _Subtasks(Shape):
@@ -63,11 +65,12 @@ class Recall:
         # A first search loads the embedder and Chroma, which can go on while the model thinks.
         subtasks, _ = parallel_map(lambda job: job(), [self._subtasks, self._warm_up], 2)
         experiences, skill = self._retrieve(subtasks)
-        tips, workflow = self._adapt(experiences, skill)
+        passages = self._passages(skill)
+        tips, workflow = self._adapt(experiences, skill, passages)
         lines = [f"- {first_words(one_line(tip), EXPERIENCE_WORDS)}" for tip in tips.values()]
         workflow = first_words(workflow, self._skill_words)
         return Briefing(
-            text="\n\n".join(filter(None, ["\n".join(lines), workflow])),
+            text="\n\n".join(filter(None, ["\n".join(lines), workflow, workflow and passages])),
             subtasks=subtasks,
             retrieved=[entry.id for entry in [*experiences, skill] if entry],
             used=[*tips, *([skill.id] if skill and workflow else [])],
@@ -109,13 +112,23 @@ class Recall:
         most = _A_SUBTASK if self.model.is_embedded and not self.in_stages else None
         return experiences[:most], next((m.entry for m in skills if m.score >= least), None)
 
-    def _adapt(self, experiences: list[Entry], skill: Entry | None) -> tuple[dict[str, str], str]:
+    def _passages(self, skill: Entry | None) -> str:
+        """They follow the adapted skill word for word, so that no rewrite can lose a rule."""
+        if not has_more(skill):
+            return ""
+        limit = _EMBEDDED_PASSAGE_CHARS if self.model.is_embedded else _PASSAGE_CHARS
+        question = clip(self.question, _QUESTION_CHARS)
+        return SkillReader(skill, self.knowledge).bearing_on(question, limit)
+
+    def _adapt(
+        self, experiences: list[Entry], skill: Entry | None, passages: str
+    ) -> tuple[dict[str, str], str]:
         """The rewritten experiences by id, and the adapted skill; as stored if that fails."""
         tips = {
             entry.id: clip(one_line(entry.text.replace("\n", ": ", 1)), 600)
             for entry in experiences
         }
-        workflow = clip(skill.text, _ENTRY_CHARS) if skill else ""
+        workflow = f"{clip(skill.text, OPENING_CHARS)}\n\n{passages}".strip() if skill else ""
         try:
             if tips and skill and not self.in_stages:
                 both = ask_for(

@@ -13,6 +13,7 @@ from expseek.knowledge.records import (
     Match,
     Record,
     Skill,
+    SkillFile,
     Source,
     Triplet,
 )
@@ -32,6 +33,7 @@ __all__ = [
     "Proposal",
     "Record",
     "Skill",
+    "SkillFile",
     "Snapshot",
     "Source",
     "Triplet",

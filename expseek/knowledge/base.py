@@ -1,12 +1,13 @@
 """The knowledge base of one home folder."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from tempfile import TemporaryDirectory
+from contextlib import ExitStack, contextmanager
 
 from expseek.errors import InputError, ServiceError
 from expseek.knowledge.changes import Accepted, Change, Proposal, checked
+from expseek.knowledge.database import store_errors
 from expseek.knowledge.embedder import Embedder, Matrix
+from expseek.knowledge.folders import clear_abandoned, scratch_folder
 from expseek.knowledge.journal import Journal
 from expseek.knowledge.parts import Parts, ServerParts, parts, server_parts
 from expseek.knowledge.records import ENTRY_KINDS, Record, digest, searched_texts
@@ -20,7 +21,9 @@ class KnowledgeBase:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self.home = settings.home
         self._folder = settings.home / "knowledge"
+        self._drafts = self._folder / "drafts"
         self._embedder = Embedder.from_settings(settings)
 
     def snapshot(self, revision: int | None = None) -> Snapshot:
@@ -77,14 +80,14 @@ class KnowledgeBase:
 
     @contextmanager
     def draft(self) -> Iterator["Draft"]:
-        """A scratch copy in a temporary folder, which ends with the block."""
+        """A scratch copy, which ends with the block."""
         self.check_writable()
-        with TemporaryDirectory(prefix="expseek-draft-", ignore_cleanup_errors=True) as home:
+        with ExitStack() as ending:
+            with store_errors(self._drafts):
+                home = ending.enter_context(scratch_folder(self._drafts))
             draft = Draft(self._settings.changed(home=home, chroma_url=None), self)
-            try:
-                yield draft
-            finally:
-                draft._parts().replica.close()
+            ending.callback(draft._parts().replica.close)
+            yield draft
 
     @contextmanager
     def writing(self, records: Iterable[Record] = ()) -> Iterator[Transaction]:
@@ -94,6 +97,7 @@ class KnowledgeBase:
         vectors.save(searched_texts(records))
         with journal.database.transaction() as connection:
             yield Transaction(journal.database, connection)
+        clear_abandoned(self._drafts)
         if self._server():
             try:
                 self.publish()
@@ -165,7 +169,6 @@ class Draft(KnowledgeBase):
 
     def __init__(self, settings: Settings, original: KnowledgeBase) -> None:
         super().__init__(settings)
-        self.home = settings.home
         self._original = original
         original.journal.database.copy_to(self.journal.database.path)
         self._start = self.journal.latest().number

@@ -1,10 +1,7 @@
-"""What one revision holds: the journal's records, and starters where it has none."""
+"""What one revision holds: the journal's records, and the starters beside them."""
 
 from collections.abc import Collection
-from functools import cache
-from importlib.resources import files
-
-from pydantic import TypeAdapter
+from functools import cached_property
 
 from expseek.errors import InputError
 from expseek.knowledge.journal import Journal, Revision
@@ -16,22 +13,12 @@ from expseek.knowledge.records import (
     Fitted,
     Method,
     Record,
+    SkillFile,
     Triplet,
     calibration_id,
 )
-from expseek.settings import StepKind
-
-
-@cache
-def starter_triplets() -> list[Triplet]:
-    data = files(__package__).joinpath("starter_banks.json").read_bytes()
-    return TypeAdapter(list[Triplet]).validate_json(data)
-
-
-@cache
-def starter_calibrations() -> dict[str, Calibration]:
-    data = files(__package__).joinpath("starter_calibrations.json").read_bytes()
-    return {each.id: each for each in TypeAdapter(list[Calibration]).validate_json(data)}
+from expseek.knowledge.starters import starter_calibrations
+from expseek.settings import STEP_KINDS, StepKind
 
 
 class Contents:
@@ -41,37 +28,41 @@ class Contents:
         self.revision = revision.number
         self.token = revision.token
         self._journal = journal
-        self._counts = revision.counts
-        self._starters = [t for t in starter_triplets() if not revision.counts.get(t.kind)]
+        self._revision = revision
 
     def entries(self, kind: EntryKind | None = None) -> list[Entry]:
-        """By kind, then in the order that they were last written."""
+        """By kind, then in the order that they were last written, with the starters last."""
         found: list[Entry] = []
         for each in kinds(kind):
-            found += self._starter_bank(each) or self._journal.entries(self.revision, each)
+            found += [*self._journal.entries(self.revision, each), *self.starters(each)]
         return found
+
+    def starters(self, kind: EntryKind | None = None) -> list[Triplet]:
+        """Those that are in force as the package has them."""
+        return [triplet for triplet in self._starters if kind in (None, triplet.kind)]
 
     def get(self, id: str) -> Entry | None:
         return self.get_many([id]).get(id)
 
     def get_many(self, ids: Collection[str]) -> dict[str, Entry]:
-        starters = [triplet for triplet in self._starters if triplet.id in ids]
-        return {e.id: e for e in (*starters, *self._journal.with_ids(self.revision, ids))}
+        return {entry.id: entry for entry in self._journal.with_ids(self.revision, ids)}
 
     def count(self, kind: EntryKind | None = None) -> int:
-        return sum(self._counts.get(each) or len(self._starter_bank(each)) for each in kinds(kind))
+        return sum(self._count(each) for each in kinds(kind))
 
     def topics(self, kind: StepKind) -> list[str]:
-        starters = dict.fromkeys(triplet.topic for triplet in self._starter_bank(kind))
-        return list(starters) or self._journal.topics(self.revision, kind)
+        starters = (triplet.topic for triplet in self.starters(kind))
+        return list(dict.fromkeys([*self._journal.topics(self.revision, kind), *starters]))
 
     def triplets(self, kind: StepKind, topic: str, limit: int) -> list[Triplet]:
         """The first `limit` triplets of a topic."""
         limit = max(limit, 0)
-        if starters := self._starter_bank(kind):
-            return [triplet for triplet in starters if triplet.topic == topic][:limit]
-        found = self._journal.on_topic(self.revision, kind, topic, limit)
-        return [entry for entry in found if isinstance(entry, Triplet)]
+        found = [*self._journal.on_topic(self.revision, kind, topic, limit), *self.starters(kind)]
+        return [t for t in found if isinstance(t, Triplet) and t.topic == topic][:limit]
+
+    def read_file(self, file: SkillFile) -> bytes:
+        """What one of a skill's `files` holds."""
+        return self._journal.file(file.sha256)
 
     def calibration(
         self, model: str, top_logprobs: int, kind: Fitted, method: Method = "default"
@@ -84,7 +75,7 @@ class Contents:
         return self._journal.calibrations(self.revision)
 
     def stored(self, ids: Collection[str]) -> dict[str, Record]:
-        """Entries and calibrations by id. Starter triplets are not stored."""
+        """Entries and calibrations by id."""
         return self._journal.records(self.revision, ids)
 
     def all_stored(self) -> list[Record]:
@@ -101,8 +92,13 @@ class Contents:
         starters = [triplet for triplet in self._starters if triplet not in other._starters]
         return [*starters, *self._journal.only_in(self.revision, other.revision)]
 
-    def _starter_bank(self, kind: EntryKind) -> list[Triplet]:
-        return [triplet for triplet in self._starters if triplet.kind == kind]
+    def _count(self, kind: EntryKind) -> int:
+        starters = self.starters(kind) if kind in STEP_KINDS else []  # Saves a query.
+        return self._revision.counts.get(kind, 0) + len(starters)
+
+    @cached_property
+    def _starters(self) -> list[Triplet]:
+        return self._journal.starters(self.revision)
 
 
 def kinds(kind: EntryKind | None) -> tuple[EntryKind, ...]:

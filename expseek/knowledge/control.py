@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 
 from expseek.errors import InputError
 from expseek.knowledge.base import KnowledgeBase
+from expseek.knowledge.contents import Contents
 from expseek.knowledge.formats import MOST_ENTRY_CHARS
 from expseek.knowledge.formats.files import naming
 from expseek.knowledge.records import ENTRY_TYPES, Calibration, Entry
@@ -14,7 +15,7 @@ def add(knowledge: KnowledgeBase, kind: str, fields: Mapping[str, object]) -> tu
     """Returns the entry and the revision. One that is there already becomes the user's."""
     entry = _written(kind, fields)
     with knowledge.writing([entry]) as transaction:
-        present = transaction.entries(transaction.latest().number, entry.kind)
+        present = Contents(transaction, transaction.latest()).entries(entry.kind)
         if same := [other for other in present if other.content == entry.content]:
             entry = same[0].model_copy(update={"origin": "user"})
         elif transaction.records(transaction.latest().number, [entry.id]):

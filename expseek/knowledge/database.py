@@ -1,21 +1,20 @@
 """The journal's SQLite file: its format, its transactions and its failures."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from expseek.errors import StoreError
+from expseek.knowledge.folders import close_to_others, make_private, private_lock
 
-FORMAT_VERSION = 1
 _WAIT_SECONDS = 60
+_LOCKLESS = "win32-none" if os.name == "nt" else "unix-none"
 
 # A row of `versions` belongs to the revisions from `added` up to, but not including, `removed`.
-_SCHEMA = f"""
-BEGIN;
+_FIRST_SCHEMA = """
 CREATE TABLE revisions (
     number INTEGER PRIMARY KEY, token TEXT NOT NULL, created TEXT NOT NULL,
     message TEXT NOT NULL, counts TEXT NOT NULL
@@ -34,9 +33,10 @@ CREATE TABLE vectors (
 );
 CREATE TABLE receipts (key TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE proposals (id TEXT PRIMARY KEY, proposal TEXT NOT NULL);
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
 """
+# Each makes the next format of the one before. Only a write migrates: all of them can be read.
+_MIGRATIONS = (_FIRST_SCHEMA, "CREATE TABLE files (sha256 TEXT PRIMARY KEY, data BLOB NOT NULL);")
+FORMAT_VERSION = len(_MIGRATIONS)
 
 _FOLDER_ADVICE = "check the disk's free space and the folder's permissions, or use another --home"
 _DAMAGE_ADVICE = "restore it from a backup, or move it away to start with no knowledge"
@@ -79,19 +79,21 @@ class Database:
                 return self._held.execute(query, values).fetchall()
             if not self.path.exists():
                 return []
-            with closing(self._connect()) as connection:
-                if not self._has_schema(connection):
-                    return []
-                return connection.execute(query, values).fetchall()
+            try:
+                return self._rows(self._connect(), query, values)
+            except sqlite3.OperationalError as error:
+                if not error.sqlite_errorname.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN")):
+                    raise
+                return self._rows(self._connect_without_writing(), query, values)
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         """The only writer until the block ends. All of the block is kept, or none of it."""
         with store_errors(self.path):
-            self.path.parent.mkdir(parents=True, exist_ok=True)
+            make_private(self.path.parent)
             with closing(self._connect()) as connection:
-                if not self._has_schema(connection):
-                    self._create_schema(connection)
+                if self._version(connection) < FORMAT_VERSION:
+                    self._migrate(connection)
                 connection.execute("BEGIN IMMEDIATE")
                 yield connection
                 connection.execute("COMMIT")
@@ -100,8 +102,9 @@ class Database:
         """One whole revision, whatever is being written meanwhile."""
         if self.read("SELECT 1"):
             with store_errors(path):
-                path.parent.mkdir(parents=True, exist_ok=True)
+                make_private(path.parent)
                 with closing(self._connect()) as source, closing(sqlite3.connect(path)) as copy:
+                    close_to_others(path)
                     source.backup(copy)
 
     def verify(self) -> None:
@@ -117,18 +120,33 @@ class Database:
     def _connect(self) -> sqlite3.Connection:
         return sqlite3.connect(self.path, timeout=_WAIT_SECONDS, isolation_level=None)
 
-    def _has_schema(self, connection: sqlite3.Connection) -> bool:
+    def _connect_without_writing(self) -> sqlite3.Connection:
+        """For a folder in which SQLite cannot make the files that readers of a WAL share."""
+        has_log = Path(f"{self.path}-wal").exists()
+        options = f"mode=ro&vfs={_LOCKLESS}" if has_log else "immutable=1"
+        connection = sqlite3.connect(f"{self.path.absolute().as_uri()}?{options}", uri=True)
+        connection.execute("PRAGMA locking_mode = EXCLUSIVE")  # Indexes the log in memory.
+        return connection
+
+    def _rows(self, connection: sqlite3.Connection, query: str, values: Any) -> list[Any]:
+        with closing(connection):
+            return connection.execute(query, values).fetchall() if self._version(connection) else []
+
+    def _version(self, connection: sqlite3.Connection) -> int:
         (version,) = connection.execute("PRAGMA user_version").fetchone()
         if version > FORMAT_VERSION:
             raise StoreError(
                 f"{self.path} has format {version}, and this expseek reads up to "
                 f"{FORMAT_VERSION}: upgrade expseek, or use another --home"
             )
-        return bool(version)
+        return int(version)
 
-    def _create_schema(self, connection: sqlite3.Connection) -> None:
+    def _migrate(self, connection: sqlite3.Connection) -> None:
         # Of two connections that switch to WAL at once, SQLite fails one without waiting.
-        with FileLock(self.path.with_suffix(".lock"), timeout=_WAIT_SECONDS):
-            if not self._has_schema(connection):
+        with private_lock(self.path.with_suffix(".lock"), _WAIT_SECONDS):
+            if steps := "".join(_MIGRATIONS[self._version(connection) :]):
+                close_to_others(self.path)  # SQLite gives the log the same mode.
                 connection.execute("PRAGMA journal_mode = WAL")
-                connection.executescript(_SCHEMA)
+                connection.executescript(
+                    f"BEGIN IMMEDIATE; {steps} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"
+                )

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from expseek.knowledge.changes import Change
 from expseek.knowledge.contents import Contents
-from expseek.knowledge.records import Calibration, Record, stored_kind
+from expseek.knowledge.records import Calibration, Record, Skill, stored_kind
+from expseek.text import counted
 
 
 class Difference(NamedTuple):
@@ -55,4 +56,17 @@ def _lines(record: Record | None) -> list[str]:
         return record.text.splitlines()
     notes = record.model_dump(include={"origin", "pinned", "version"})
     notes["runs"] = ", ".join(dict.fromkeys(source.run_id for source in record.sources))
-    return [*record.text.splitlines(), *(f"({name}: {v})" for name, v in notes.items() if v)]
+    noted = (f"({name}: {value})" for name, value in notes.items() if value)
+    return [*record.text.splitlines(), *attachment_lines(record), *noted]
+
+
+def attachment_lines(record: Record) -> list[str]:
+    """A skill's other front matter, and its files."""
+    if not isinstance(record, Skill):
+        return []
+    files = (
+        f"file {file.path}: {counted(file.size, 'byte')}, {file.sha256[:8]}"
+        + ", executable" * file.executable
+        for file in record.files
+    )
+    return [*record.front_matter.splitlines(), *files]

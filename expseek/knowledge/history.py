@@ -14,7 +14,7 @@ class Edit(NamedTuple):
 def edits(journal: Journal, id: str) -> list[Edit]:
     """Each revision that added, changed or removed it, oldest first."""
     versions = journal.versions([id])
-    begun = {version.added: version.record for version in versions}
+    begun = {v.added: v.record for v in versions if v.added != v.removed}
     ended = {version.removed: version.record for version in versions if version.removed}
     return [
         Edit(line, Difference(id, ended.get(line.revision), begun.get(line.revision)))

@@ -1,7 +1,7 @@
 """Every version of every record, by revision. All else can be rebuilt from this."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Annotated, NamedTuple, TypeVar
 
 from pydantic import Field, TypeAdapter, ValidationError
@@ -9,7 +9,8 @@ from pydantic import Field, TypeAdapter, ValidationError
 from expseek.errors import InputError
 from expseek.knowledge.changes import Change, Proposal
 from expseek.knowledge.database import Database
-from expseek.knowledge.records import Calibration, Entry, EntryKind, Record
+from expseek.knowledge.records import Calibration, Entry, EntryKind, Record, Triplet, file_hashes
+from expseek.knowledge.starters import starter_triplets
 from expseek.text import storable
 
 _CALIBRATION = "calibration"
@@ -32,7 +33,10 @@ class Revision(NamedTuple):
 
 
 class Version(NamedTuple):
-    """A record as it was from revision `added` until revision `removed`."""
+    """A record as it was from revision `added` until revision `removed`.
+
+    A starter gets a row when it is first changed or removed, with that revision as both.
+    """
 
     added: int
     removed: int | None
@@ -68,8 +72,21 @@ class Journal:
     def entries(self, revision: int, kind: EntryKind) -> list[Entry]:
         return self._entries(revision, "kind = :kind", kind=kind)
 
-    def with_ids(self, revision: int, ids: Iterable[str]) -> list[Entry]:
-        return self._entries(revision, f"id {_AMONG}", "id", ids=json.dumps(list(ids)))
+    def starters(self, revision: int, ids: Iterable[str] | None = None) -> list[Triplet]:
+        """Those that no revision up to this one has changed or removed."""
+        shipped = starter_triplets()
+        if not (wanted := [id for id in (shipped if ids is None else ids) if id in shipped]):
+            return []
+        query = (
+            "SELECT id FROM versions INDEXED BY versions_by_id "
+            f"WHERE id {_AMONG} AND added <= :revision"
+        )
+        rows = self.database.read(query, revision=revision, ids=json.dumps(wanted))
+        return [shipped[id] for id in wanted if (id,) not in rows]
+
+    def with_ids(self, revision: int, ids: Collection[str]) -> list[Entry]:
+        stored = self._entries(revision, f"id {_AMONG}", "id", ids=json.dumps(list(ids)))
+        return [*stored, *self.starters(revision, ids)]
 
     def on_topic(self, revision: int, kind: EntryKind, topic: str, limit: int) -> list[Entry]:
         wanted = "kind = :kind AND topic = :topic"
@@ -94,13 +111,14 @@ class Journal:
         query = f"SELECT record FROM versions WHERE kind = '{_CALIBRATION}' AND {_CURRENT}"
         return [self._parse(_BAND, row[0]) for row in self.database.read(query, revision=revision)]
 
-    def records(self, revision: int, ids: Iterable[str]) -> dict[str, Record]:
+    def records(self, revision: int, ids: Collection[str]) -> dict[str, Record]:
         query = (
             "SELECT id, kind, record FROM versions INDEXED BY versions_by_id "
             f"WHERE id {_AMONG} AND {_CURRENT}"
         )
         rows = self.database.read(query, revision=revision, ids=json.dumps(list(ids)))
-        return {id: self.record(kind, record) for id, kind, record in rows}
+        stored = {id: self.record(kind, record) for id, kind, record in rows}
+        return stored | {triplet.id: triplet for triplet in self.starters(revision, ids)}
 
     def difference(self, start: int, end: int, message: str = "") -> Change:
         """The change that turns one revision into the other, in either direction."""
@@ -132,9 +150,9 @@ class Journal:
         """These revisions, newest first."""
         query = f"""
             SELECT number, created, message,
-                (SELECT count(*) FROM versions WHERE added = number),
+                (SELECT count(*) FROM versions WHERE added = number AND removed IS NOT number),
                 (SELECT count(*) FROM versions WHERE removed = number),
-                (SELECT count(*) FROM versions WHERE added = number
+                (SELECT count(*) FROM versions WHERE added = number AND removed IS NOT number
                     AND id IN (SELECT id FROM versions WHERE removed = number))
             FROM revisions WHERE number {_AMONG} ORDER BY number DESC
         """
@@ -159,6 +177,18 @@ class Journal:
         for (text,) in self.database.read("SELECT proposal FROM proposals WHERE id = :id", id=id):
             return self._parse(_PROPOSAL, text)
         raise InputError(f"there is no proposal {id}: see expseek kb proposals")
+
+    def file(self, sha256: str) -> bytes:
+        for (data,) in self.database.read("SELECT data FROM files WHERE sha256 = :s", s=sha256):
+            return bytes(data)
+        raise self.database.damaged()
+
+    def lacking_files(self, records: Iterable[Record]) -> set[str]:
+        """The hashes of those of the skills' files that are not here."""
+        if not (wanted := file_hashes(records)):
+            return set()
+        query = f"SELECT sha256 FROM files WHERE sha256 {_AMONG}"
+        return wanted - {row[0] for row in self.database.read(query, ids=json.dumps(list(wanted)))}
 
     def vectors(self, embedder: str, digests: Iterable[str]) -> dict[str, bytes]:
         query = f"SELECT digest, vector FROM vectors WHERE embedder = :embedder AND digest {_AMONG}"

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from expseek.knowledge.database import Database
 from expseek.knowledge.embedder import Embedder
+from expseek.knowledge.folders import close_if_open, close_to_others
 from expseek.knowledge.journal import Journal
 from expseek.knowledge.replica import Replica
 from expseek.knowledge.vectors import Vectors
+from expseek.settings import Settings
 
 if TYPE_CHECKING:
     from expseek.knowledge.publication import Publication
@@ -43,6 +45,9 @@ def server_parts(folder: Path, embedder: Embedder, url: str, timeout: float) -> 
 @lru_cache(maxsize=8)
 def _parts(folder: Path, embedder: Embedder, process: int) -> Parts:
     """Keyed by process as well, so that a forked child does not use its parent's replica."""
+    close_if_open(folder)
+    if folder.parent == Settings.model_fields["home"].get_default(call_default_factory=True):
+        close_to_others(folder.parent)  # Any other home may be a folder that its user shares.
     journal = Journal(Database(folder / "journal.sqlite3"))
     vectors = Vectors(journal, embedder)
     return Parts(journal, vectors, Replica(folder, journal, vectors))

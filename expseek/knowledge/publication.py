@@ -7,7 +7,7 @@ from expseek.knowledge.chroma.server import ChromaServer, Claim
 from expseek.knowledge.contents import Contents
 from expseek.knowledge.embedder import OPTION, RECIPE, Embedder, Matrix, unit_rows
 from expseek.knowledge.journal import Journal
-from expseek.knowledge.records import searched_texts
+from expseek.knowledge.records import Record, file_hashes, searched_texts
 from expseek.knowledge.rows import VersionRow, later_versions, revisions_after, versions_where
 from expseek.knowledge.vectors import Vectors
 
@@ -79,6 +79,8 @@ class Publication:
         for row in new:  # In turn, so that the loser of one number takes no later one.
             claim = self.server.claim(Claim(row, self._embedder.model, RECIPE))
             self._check_own(claim, journal)
+        for sha256 in file_hashes(skills_in(added, journal)):
+            self.server.add_file(sha256, journal.file(sha256))
         self.server.add(added, embed)
         self.server.mark_removed(versions_where(database, "removed", published, latest))
         self.server.mark_whole(latest)
@@ -97,6 +99,10 @@ class Publication:
 def _nudge(seed: int, dimensions: int) -> Matrix:
     """Many equal vectors, as from edits that keep the text, cut Chroma's graph into islands."""
     return _NUDGE * unit_rows(np.random.default_rng(seed).standard_normal(dimensions, np.float32))
+
+
+def skills_in(rows: list[VersionRow], journal: Journal) -> list[Record]:
+    return [journal.record(row.kind, row.record) for row in rows if row.kind == "skill"]
 
 
 def holds(journal: Journal, claim: Claim) -> bool:

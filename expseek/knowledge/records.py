@@ -5,9 +5,11 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterable
-from typing import Annotated, Literal, NamedTuple, Self
+from pathlib import PureWindowsPath
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -60,6 +62,9 @@ class Source(Frozen):
 class _Entry(Frozen):
     """Without an id, an entry takes one from its content. Edit with `model_copy` to keep it."""
 
+    attachments: ClassVar[tuple[str, ...]] = ()
+    """Fields that go with the wording, and that no edit or rewrite changes."""
+
     id: OptionalText = ""
     origin: Literal["starter", "imported", "learned", "user"] = "user"
     sources: tuple[Source, ...] = ()
@@ -72,16 +77,18 @@ class _Entry(Frozen):
 
     @classmethod
     def content_fields(cls) -> list[str]:
-        return [name for name in cls.model_fields if name not in (*_Entry.model_fields, "kind")]
+        others = (*_Entry.model_fields, *cls.attachments, "kind")
+        return [name for name in cls.model_fields if name not in others]
 
     @property
     def content(self) -> dict[str, str]:
         """Its kind and what it says, without where it came from."""
-        return self.model_dump(exclude=set(_Entry.model_fields))
+        return self.model_dump(exclude={*_Entry.model_fields, *self.attachments})
 
     @property
     def content_id(self) -> str:
-        return digest(self.content)
+        attached = self.model_dump(include=set(self.attachments), exclude_defaults=True)
+        return digest(self.content | attached)
 
     @model_validator(mode="after")
     def _derive_id(self) -> Self:
@@ -119,14 +126,39 @@ class Experience(_Entry):
         return f"{self.condition}\n{self.action}".lstrip()
 
 
+def _inside_folder(path: str) -> str:
+    parts = path.split("/")
+    is_odd = "\\" in path or PureWindowsPath(path).drive or storable(path) != path
+    if is_odd or {"", ".", ".."} & set(parts) or path == "SKILL.md":
+        raise ValueError(f"{path!r} cannot name a file in a skill's folder: rename it")
+    return path
+
+
+FilePath = Annotated[str, AfterValidator(_inside_folder)]
+
+
+class SkillFile(Frozen):
+    """A file beside a SKILL.md. `Snapshot.read_file` gives its bytes."""
+
+    path: FilePath
+    sha256: str
+    size: int
+    executable: bool = False
+
+
 class Skill(_Entry):
     """A workflow in Markdown."""
+
+    attachments = ("front_matter", "files")
 
     kind: Literal["skill"] = "skill"
     name: Text
     description: Text
     body: Text
     version: Text = Field(default="1", coerce_numbers_to_str=True)
+    front_matter: str = ""
+    """As YAML, the fields of its SKILL.md other than the name, description and version."""
+    files: tuple[SkillFile, ...] = ()
 
     @property
     def text(self) -> str:
@@ -193,6 +225,10 @@ def stored_kind(record: Record) -> str:
 
 def searched_texts(records: Iterable[Record]) -> list[str]:
     return [record.text for record in records if not isinstance(record, Calibration)]
+
+
+def file_hashes(records: Iterable[Record]) -> set[str]:
+    return {file.sha256 for each in records if isinstance(each, Skill) for file in each.files}
 
 
 class Match(NamedTuple):

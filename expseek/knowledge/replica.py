@@ -1,20 +1,23 @@
 """This process's Chroma collections, which follow the journal and answer for any revision."""
 
+import errno
 import threading
 import weakref
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from expseek.knowledge.contents import Contents, starter_triplets
-from expseek.knowledge.database import store_errors
+from expseek.knowledge.contents import Contents
+from expseek.knowledge.database import FORMAT_VERSION, store_errors
 from expseek.knowledge.embedder import Matrix
 from expseek.knowledge.journal import Journal
-from expseek.knowledge.records import Entry, EntryKind, digest
+from expseek.knowledge.records import EntryKind, digest
 from expseek.knowledge.replica_folder import ReplicaError, ReplicaFolder
+from expseek.knowledge.starters import starter_triplets
 from expseek.knowledge.vectors import Vectors
 
 _ENTRIES_AT_ONCE = 2000
+_READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS)
 
 
 class Replica:
@@ -40,6 +43,11 @@ class Replica:
                 self._held = None
                 self._folder.unseal()
                 return self._scores(wanted, query, kinds, limit)
+            except OSError as error:
+                if error.errno not in _READ_ONLY:
+                    raise
+        # Chroma cannot open a folder without writing to it.
+        return self._vectors.cosines([e for kind in kinds for e in wanted.entries(kind)], query)
 
     def close(self) -> None:
         with self._lock:
@@ -57,10 +65,8 @@ class Replica:
             if count := min(limit + len(hidden), held.count(kind)):
                 nearest = self._collections.nearest(kind, query, count)
                 scores |= {id: score for id, score in nearest.items() if id not in hidden}
-        if dropped := [entry for entry in wanted.missing_from(held) if entry.kind in kinds]:
-            cosines = self._embed(dropped) @ query
-            scores |= {e.id: float(cosine) for e, cosine in zip(dropped, cosines, strict=True)}
-        return scores
+        dropped = [entry for entry in wanted.missing_from(held) if entry.kind in kinds]
+        return scores | self._vectors.cosines(dropped, query)
 
     def _reach(self, wanted: Contents, probe: Matrix) -> Contents:
         """Brings the collections to `wanted`, unless they are past it. Returns what they hold."""
@@ -77,7 +83,7 @@ class Replica:
         self._collections.delete(held.missing_from(wanted) if held else [])
         for start in range(0, len(added), _ENTRIES_AT_ONCE):
             batch = added[start : start + _ENTRIES_AT_ONCE]
-            self._collections.add(batch, self._embed(batch))
+            self._collections.add(batch, self._vectors.embed([e.text for e in batch], save=True))
         self._collections.load(probe)
         self._folder.seal(wanted.revision, wanted.token, _starters_digest())
         self._held = wanted
@@ -105,9 +111,6 @@ class Replica:
         revision = self._journal.revision(number)
         return Contents(self._journal, revision) if revision and revision.token == token else None
 
-    def _embed(self, entries: Sequence[Entry]) -> Matrix:
-        return self._vectors.embed([entry.text for entry in entries], save=True)
-
 
 def _starters_digest() -> str:
-    return digest([triplet.model_dump() for triplet in starter_triplets()])
+    return digest(FORMAT_VERSION, [each.model_dump() for each in starter_triplets().values()])

@@ -4,10 +4,11 @@ import itertools
 import shutil
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 from pydantic import BaseModel, ValidationError
 
 from expseek.errors import StoreError
+from expseek.knowledge.folders import close_all_to_others, make_private, private_lock
 
 
 class ReplicaError(StoreError):
@@ -28,10 +29,10 @@ class ReplicaFolder:
 
     def __init__(self, store: Path, embedder: str) -> None:
         # The locks are kept apart, so that deleting the replicas frees none that is in use.
-        (store / "locks").mkdir(parents=True, exist_ok=True)
+        make_private(store / "locks")
         for slot in itertools.count():
             name = f"{embedder}-{slot}"
-            self._lock = FileLock(store / "locks" / name, thread_local=False)
+            self._lock = private_lock(store / "locks" / name)
             try:
                 self._lock.acquire(blocking=False)
             except Timeout:
@@ -54,12 +55,13 @@ class ReplicaFolder:
     def seal(self, revision: int, token: str, starters: str) -> None:
         seal = Seal(revision=revision, token=token, starters=starters, files=self._files())
         self._seal.write_text(seal.model_dump_json(), "utf-8")
+        close_all_to_others(self.path)
 
     def empty(self) -> None:
         if self.path.is_dir():
             shutil.rmtree(self.path)
         self.path.unlink(missing_ok=True)
-        self.path.mkdir(parents=True)
+        make_private(self.path)
 
     def release(self) -> None:
         self._lock.release()

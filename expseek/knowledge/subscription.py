@@ -10,9 +10,10 @@ from expseek.knowledge.contents import Contents
 from expseek.knowledge.database import Database
 from expseek.knowledge.embedder import OPTION, Embedder
 from expseek.knowledge.journal import Journal
-from expseek.knowledge.publication import Publication, holds
+from expseek.knowledge.publication import Publication, holds, skills_in
 from expseek.knowledge.records import EntryKind, digest
 from expseek.knowledge.rows import clear_rows, write_rows
+from expseek.knowledge.transaction import Transaction
 from expseek.knowledge.vectors import Vectors
 
 _SAME_MODEL_COSINE = 0.95
@@ -58,15 +59,12 @@ class Subscription:
             if stored:
                 self._check_same_model(kind)
                 scores |= self._server.nearest(kind, wanted.revision, query, min(limit, stored))
-            if wanted.count(kind) > stored:
-                starters = [entry for entry in wanted.entries(kind) if entry.origin == "starter"]
-                cosines = self._vectors.embed([e.text for e in starters], save=True) @ query
-                scores |= {e.id: float(cosine) for e, cosine in zip(starters, cosines, strict=True)}
+            scores |= self._vectors.cosines(wanted.starters(kind), query)
         return scores
 
     def _catch_up(self) -> None:
         with self.cache.database.transaction() as connection:
-            cached = Journal(self.cache.database.within(connection))
+            cached = Transaction(self.cache.database, connection)
             head = self._publication.head()  # Again, as another process may have come first.
             if head is None or cached.latest().token == head.row.token:
                 return
@@ -76,7 +74,10 @@ class Subscription:
                 clear_rows(connection)  # The server was begun again, or restored.
                 after, claims = 0, self._server.claims(0)
             revisions = [claim.row for claim in claims if claim.row.number <= until]
-            write_rows(connection, revisions, self._server.changed(after, until))
+            versions = list(self._server.changed(after, until))
+            write_rows(connection, revisions, versions)
+            lacking = cached.lacking_files(skills_in(versions, cached))
+            cached.keep_files((sha256, self._server.file(sha256)) for sha256 in lacking)
 
     def _check_same_model(self, kind: EntryKind) -> None:
         """Two endpoints can serve different models under one name."""

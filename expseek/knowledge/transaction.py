@@ -4,7 +4,7 @@ import json
 import secrets
 import sqlite3
 from collections import Counter
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 from datetime import UTC, datetime
 
 from expseek.errors import InputError
@@ -30,12 +30,18 @@ class Transaction(Journal):
         changes = {id: record for id, record in changes.items() if record != before.get(id)}
         if not changes:
             return latest.number
+        if self.lacking_files(filter(None, changes.values())):
+            raise InputError("a skill lists files that are not stored here: import its folder")
+        starters = {triplet.id for triplet in self.starters(latest.number, changes)}
         for id, record in changes.items():
             old = before.get(id)
             if old and record and stored_kind(old) != stored_kind(record):
                 kind = stored_kind(old)
                 raise InputError(f"the id {id} is taken by an entry of kind {kind}: give another")
-            if old:
+            if old and id in starters:
+                self._add_version(old, number)
+                self._end_version(id, number)
+            elif old:
                 self._end_version(id, number)
                 counts[stored_kind(old)] -= 1
             if record:
@@ -63,6 +69,10 @@ class Transaction(Journal):
         allowed = {id: new for id, new in altered.items() if id not in protected and id not in keep}
         left_out = [id for id in altered if id not in allowed]
         return Accepted(self.revise(change.message, allowed), left_out)
+
+    def keep_files(self, files: Iterable[tuple[str, bytes]]) -> None:
+        """Each is a SHA-256 and its bytes, which any number of skills and versions share."""
+        self._connection.executemany("INSERT OR IGNORE INTO files VALUES (?, ?)", files)
 
     def add_proposal(self, change: Change, reason: str) -> str:
         proposal = Proposal(

@@ -2,6 +2,7 @@
 
 import threading
 from collections import OrderedDict
+from collections.abc import Sequence
 from concurrent.futures import Future
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from expseek.errors import ServiceError
 from expseek.knowledge.embedder import OPTION, Embedder, Matrix
 from expseek.knowledge.journal import Journal
-from expseek.knowledge.records import digest
+from expseek.knowledge.records import Entry, digest
 from expseek.text import storable
 
 _REMEMBERED = 1024
@@ -36,6 +37,11 @@ class Vectors:
             self._journal.keep_vectors(self.identity, unsaved)
         found = saved | unsaved
         return np.stack([np.frombuffer(found[digest(text)], _STORED_AS) for text in texts])
+
+    def cosines(self, entries: Sequence[Entry], query: Matrix) -> dict[str, float]:
+        """By id. Nothing is written."""
+        rows = self.embed([entry.text for entry in entries])
+        return {entry.id: float(row @ query) for entry, row in zip(entries, rows, strict=True)}
 
     def save(self, texts: list[str]) -> None:
         """In batches, so that memory stays small and a failure loses little."""

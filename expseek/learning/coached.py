@@ -3,6 +3,8 @@
 It can name what kind of thing was wanted and what kind was given. Code does the rest.
 """
 
+import re
+
 from pydantic import AliasChoices, Field
 
 from expseek.learning.cases import Case
@@ -14,6 +16,7 @@ from expseek.traces import Trace
 
 _SHOWN_CHARS = 300
 _KIND_WORDS = 6
+_PLAIN_NAME = re.compile(r"[\w'-]{1,20}(?: [\w'-]{1,20}){0,3}", re.A)
 
 
 class Wording(Shape):
@@ -21,6 +24,10 @@ class Wording(Shape):
     mistake: str
     guidance: str
     topic: str = ""
+
+
+class FixedWording(Wording):
+    """Our own sentences, around a name too short to hold an instruction. It needs no review."""
 
 
 class _Kinds(Shape):
@@ -44,9 +51,13 @@ def explain(
     wanted, gave = (first_words(one_line(kind), _KIND_WORDS) for kind in (kinds.wanted, kinds.gave))
     searches = [step["index"] for step in failed["steps"] if step["tool_calls"]]
     if searches and not had_read:
-        return {searches[-1]: _missed(wanted)}
-    blamed = failed.get("answer_step") or len(failed["steps"]) - 1
-    return {blamed: _mixed_up(wanted) if wanted == gave else _misfit(wanted, gave)}
+        blamed, wording = searches[-1], _missed(wanted)
+    else:
+        blamed = failed.get("answer_step") or len(failed["steps"]) - 1
+        wording = _mixed_up(wanted) if wanted == gave else _misfit(wanted, gave)
+    if all(_PLAIN_NAME.fullmatch(kind) for kind in (wanted, gave)):
+        wording = FixedWording(**dict(wording))
+    return {blamed: wording}
 
 
 def _missed(wanted: str) -> Wording:

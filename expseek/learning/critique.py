@@ -8,7 +8,7 @@ from pydantic import Field
 
 from expseek.guidance.evidence import content_words
 from expseek.guidance.recall import EXPERIENCE_WORDS
-from expseek.knowledge import Experience, Skill
+from expseek.knowledge import Entry, Experience, Skill
 from expseek.learning.cases import Case, alike, is_right, receipt
 from expseek.learning.experiences import as_experience
 from expseek.learning.grouping import resembles
@@ -49,6 +49,10 @@ class Findings:
     modified: list[Experience] = field(default_factory=list)
     fragments: list[Skill] = field(default_factory=list)
 
+    @property
+    def lessons(self) -> list[Entry]:
+        return [*self.added, *self.modified, *self.fragments]
+
 
 def read_cases(study: Study) -> Findings:
     """A task waits until all its runs are scored, so that it is critiqued once."""
@@ -56,10 +60,11 @@ def read_cases(study: Study) -> Findings:
     known = study.knowledge.received([receipt(PART, run) for case in cases for run in case.runs])
     fresh = [c for c in cases if c.complete and {receipt(PART, run) for run in c.runs} - known]
     read = study.bench.each("critiques", lambda case: _read(study, case, known), fresh)
+    held = study.hold_back([lesson for each in read for lesson in each.lessons])
     return Findings(
-        added=[entry for each in read for entry in each.added],
-        modified=[entry for each in read for entry in each.modified],
-        fragments=[entry for each in read for entry in each.fragments],
+        added=[entry for each in read for entry in each.added if entry.text not in held],
+        modified=[entry for each in read for entry in each.modified if entry.text not in held],
+        fragments=[entry for each in read for entry in each.fragments if entry.text not in held],
     )
 
 

@@ -45,8 +45,15 @@ def consolidate(study: Study, added: list[Experience], modified: list[Experience
     new = _without_repeats(library, added)
     ours = [entry for entry in library.values() if is_ours(entry) and entry.id not in new]
     groups = similar_groups(study.knowledge, ours, [library.pop(id) for id in new], _SAME_LESSON)
-    for entries in study.bench.each("merges", lambda group: _merge(study, group), groups):
-        library |= {entry.id: entry for entry in entries}
+    merges = study.bench.each("merges", lambda group: _merge(study, group), groups)
+    held = study.hold_back([merged for merged, _ in filter(None, merges)])
+    for group, merge in zip(groups, merges, strict=True):
+        if merge and merge[0].text not in held:
+            merged, same = merge
+            study.count("experiences merged", len(same) - 1)
+            merged = merged.model_copy(update={"id": same[0].id})
+            group = [merged, *(entry for entry in group if entry not in same)]
+        library |= {entry.id: entry for entry in group}
     for id in _surplus(study, [entry for entry in library.values() if is_ours(entry)]):
         del library[id]
     study.count("experiences", len(library.keys() - stored.keys()))
@@ -68,20 +75,18 @@ def _without_repeats(library: dict[str, Experience], added: list[Experience]) ->
     return new
 
 
-def _merge(study: Study, group: list[Experience]) -> list[Experience]:
-    """The embedder only proposes: the model says which are the same. In doubt, all are kept."""
+def _merge(study: Study, group: list[Experience]) -> tuple[Experience, list[Experience]] | None:
+    """One wording, and the entries that it stands for. The embedder only proposes the group."""
     if len(group) == 1:
-        return group
+        return None
     reply = study.ask(
         _Merge, "learn_merge", alone=True, tips=_listed(group), words=EXPERIENCE_WORDS
     )
     same = [entry for number, entry in enumerate(group, 1) if reply and number in reply.same]
     merged = as_experience(reply.condition, reply.action) if reply and len(same) > 1 else None
     if merged is None or not resembles(study.knowledge, merged, same[0]):
-        return group
-    study.count("experiences merged", len(same) - 1)
-    merged = merged.model_copy(update={"id": same[0].id, "sources": joined_sources(*same)})
-    return [merged, *(entry for entry in group if entry not in same)]
+        return None
+    return merged.model_copy(update={"sources": joined_sources(*same)}), same
 
 
 def _surplus(study: Study, ours: list[Experience]) -> list[str]:

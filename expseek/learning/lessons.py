@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -11,7 +11,7 @@ from expseek.evaluation.rollouts import Bench
 from expseek.knowledge import Entry, KnowledgeBase, Snapshot, Source
 from expseek.learning.cases import Case
 from expseek.learning.leaks import Lesson, without_gold
-from expseek.learning.screening import reason_to_hold
+from expseek.learning.screening import doubts, taken_from_pages
 from expseek.parallel import parallel_map
 from expseek.prompts import render
 from expseek.protocol.pictures import Picture, pictures_of
@@ -49,6 +49,7 @@ class Study:
         self.harvest = Harvest()
         self.outage: ServiceError | None = None
         self._lock = threading.Lock()
+        self._doubts: dict[str, str | None] = {}
 
     def ask(
         self,
@@ -112,10 +113,28 @@ class Study:
         clean = without_gold(lesson, case.question, case.gold)
         if clean is None:
             self.count("rejected for giving the answer away")
-        elif reason := reason_to_hold(clean, case.question, case.runs):
+        elif reason := taken_from_pages(clean, case.question, case.runs):
             self.harvest.held.append((clean, reason))
             return None
         return clean
+
+    def doubted(self, texts: Iterable[str]) -> dict[str, str]:
+        """Those that go beyond how to do a task, each with the reason. None is judged twice."""
+        texts = list(texts)
+        new = sorted({text for text in texts if text not in self._doubts})
+        workers = 1 if self.model.is_embedded else self.bench.settings.workers
+        try:
+            self._doubts.update(zip(new, doubts(self.model, new, workers), strict=True))
+        except ServiceError as error:
+            self.outage = error
+            return dict.fromkeys(texts, str(error))
+        return {text: reason for text in texts if (reason := self._doubts[text])}
+
+    def hold_back(self, lessons: Sequence[Entry]) -> set[str]:
+        """Sets aside for review those that are doubted, and returns their texts."""
+        reasons = self.doubted(lesson.text for lesson in lessons)
+        self.harvest.held += [(e, reasons[e.text]) for e in lessons if e.text in reasons]
+        return set(reasons)
 
 
 def is_ours(entry: Entry) -> bool:

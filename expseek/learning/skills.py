@@ -1,5 +1,7 @@
 """Folds skill fragments into the nearest learned skill, or starts a new one where tasks differ."""
 
+from itertools import chain
+
 from pydantic import Field
 
 from expseek.knowledge import Skill, Source
@@ -44,7 +46,13 @@ def consolidate(study: Study, fragments: list[Skill]) -> None:
     groups = similar_groups(study.knowledge, ours, fragments, least_cosine)
     stored = {skill.id: skill for skill in ours}
     folded = study.bench.each("skills", lambda group: _fold(study, group), groups)
-    for skill in (skill for skills in folded for skill in skills):
+    known = {skill.text for group in groups for skill in group}
+    held = study.hold_back([skill for skill in folded if skill and skill.text not in known])
+    outcomes = (
+        _in_place_of(group, skill) if skill and skill.text not in held else _apart(study, group)
+        for group, skill in zip(groups, folded, strict=True)
+    )
+    for skill in chain.from_iterable(outcomes):
         if skill.id in stored:
             if skill.text != (before := stored[skill.id]).text:
                 version = int(before.version) + 1 if before.version.isdigit() else 2
@@ -56,22 +64,32 @@ def consolidate(study: Study, fragments: list[Skill]) -> None:
             study.harvest.put.append(skill)
 
 
-def _fold(study: Study, group: list[Skill]) -> list[Skill]:
-    """If a rewrite fails, the group's skills stay apart and as they are."""
-    leader = group[0]
-    first: dict[tuple[str, ...], Skill] = {}
-    distinct = [
-        skill for skill in group if first.setdefault(tuple(terms(skill.text)), skill) is skill
-    ]
-    skill: Skill | None = leader
-    if len(distinct) > 1:
+def _fold(study: Study, group: list[Skill]) -> Skill | None:
+    """One skill that says what the group does, within the limit on words."""
+    skill: Skill | None = group[0]
+    if len(distinct := _distinct(group)) > 1:
         skill = _rewrite(study, "learn_skill_merge", distinct)
     if skill and count_words(skill.text) > SKILL_WORDS:
         skill = _rewrite(study, "learn_skill_compress", [skill])
     if skill and count_words(skill.text) <= SKILL_WORDS:
-        return [skill.model_copy(update={"id": leader.id, "sources": joined_sources(*group)})]
+        return skill.model_copy(update={"sources": joined_sources(*group)})
+    return None
+
+
+def _in_place_of(group: list[Skill], skill: Skill) -> list[Skill]:
+    """Only the leader can be a stored skill, and so have files."""
+    kept = {name: getattr(group[0], name) for name in ("id", *Skill.attachments)}
+    return [skill.model_copy(update=kept)]
+
+
+def _apart(study: Study, group: list[Skill]) -> list[Skill]:
     study.count("skill rewrites refused")
-    return [each for each in distinct if count_words(each.text) <= SKILL_WORDS]
+    return [each for each in _distinct(group) if count_words(each.text) <= SKILL_WORDS]
+
+
+def _distinct(skills: list[Skill]) -> list[Skill]:
+    first: dict[tuple[str, ...], Skill] = {}
+    return [skill for skill in skills if first.setdefault(tuple(terms(skill.text)), skill) is skill]
 
 
 def _rewrite(study: Study, template: str, skills: list[Skill]) -> Skill | None:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from expseek.prompts import as_text
 from expseek.protocol.structured import Shape
 from expseek.settings import STEP_KINDS, StepKind
 from expseek.text import clip, first_words, one_line
+
+Key = TypeVar("Key")
 
 _BATCH = 20
 _SAME_TOPIC = 0.65
@@ -66,9 +69,10 @@ def file_triplets(study: Study, triplets: list[Triplet]) -> None:
 
 def _own_topics(study: Study, kind: StepKind) -> dict[str, list[Triplet]]:
     examples = {
-        name: study.stored.triplets(kind, name, _EXAMPLES) for name in study.stored.topics(kind)
+        name: [t for t in study.stored.triplets(kind, name, _EXAMPLES) if t.origin != "starter"]
+        for name in study.stored.topics(kind)
     }
-    return {name: found for name, found in examples.items() if found[0].origin != "starter"}
+    return {name: found for name, found in examples.items() if found}
 
 
 def _cluster(study: Study, kind: StepKind, new: list[Triplet]) -> list[tuple[Triplet, str]]:
@@ -81,7 +85,7 @@ def _cluster(study: Study, kind: StepKind, new: list[Triplet]) -> list[tuple[Tri
     rows = iter(vectors([each for found in stored.values() for each in found]))
     topics = [_Topic(name, sum(next(rows) for _ in found), []) for name, found in stored.items()]  # type: ignore[arg-type]
     topics += [_Topic(None, row, [each]) for each, row in zip(new, vectors(new), strict=True)]
-    size = len(new) + (study.stored.count(kind) if stored else 0)
+    size = len(new) + study.stored.count(kind) - len(study.stored.starters(kind))
     most = math.ceil(1.5 * math.sqrt(size))
     while len(topics) > max(1, len(stored)):
         units = np.stack([topic.direction / np.linalg.norm(topic.direction) for topic in topics])
@@ -109,7 +113,7 @@ def _name(study: Study, topics: list[_Topic]) -> None:
         labels = [list(dict.fromkeys(each.topic for each in topic.members)) for topic in batch]
         groups = [f"{n}. {'; '.join(found[:_EXAMPLES])}" for n, found in enumerate(labels, 1)]
         reply = study.ask(_Labels, "learn_topic_names", groups=as_text("\n".join(groups)))
-        for place, name in _names(reply, len(batch)).items():
+        for place, name in _names(study, reply, len(batch)).items():
             batch[place].name = name
 
 
@@ -130,7 +134,8 @@ def _label_in_batches(
         reworded = (
             {each.old: _short(each.new) for each in reply.reworded if each.new} if reply else {}
         )
-        chosen = _names(reply, len(batch))
+        reworded = _undoubted(study, reworded)
+        chosen = _names(study, reply, len(batch))
         for place, triplet in enumerate(batch):
             name = chosen.get(place, triplet.topic)
             names.setdefault(name, name)
@@ -144,13 +149,24 @@ def _label_in_batches(
     return [(triplet, names[name]) for triplet, name in labelled]
 
 
-def _names(reply: _Labels | None, count: int) -> dict[int, str]:
+def _names(study: Study, reply: _Labels | None, count: int) -> dict[int, str]:
     labels = reply.labels if reply else []
-    return {
+    names = {
         label.number - 1: _short(label.topic)
         for label in labels
         if 0 < label.number <= count and label.topic.strip(". ") and ";" not in label.topic
     }
+    return _undoubted(study, names)
+
+
+def _undoubted(study: Study, names: dict[Key, str]) -> dict[Key, str]:
+    """A topic is part of its lessons. One whose new name is doubted keeps the old one."""
+    doubted = study.doubted(map(_as_advice, names.values()))
+    return {key: name for key, name in names.items() if _as_advice(name) not in doubted}
+
+
+def _as_advice(topic: str) -> str:
+    return f"Avoid this kind of mistake: {topic}"
 
 
 def _short(name: str) -> str:

@@ -8,7 +8,7 @@ from expseek.evaluation.matching import contains
 from expseek.guidance.evidence import content_words
 from expseek.knowledge import Source, Triplet
 from expseek.learning.cases import Case, alike, receipt
-from expseek.learning.coached import Wording, explain
+from expseek.learning.coached import FixedWording, Wording, explain
 from expseek.learning.lessons import Study
 from expseek.prompts import as_text
 from expseek.protocol.structured import Shape
@@ -48,10 +48,12 @@ def write_triplets(study: Study) -> list[Triplet]:
         for runs in alike([run for run in case.wrong if receipt(PART, run) not in known])
     ]
     written = study.bench.each("triplets", lambda job: _compare(study, *job), jobs)
-    return [triplet for triplets in written for triplet in triplets]
+    pairs = [pair for each in written for pair in each]
+    held = study.hold_back([t for t, wording in pairs if not isinstance(wording, FixedWording)])
+    return [triplet for triplet, _ in pairs if triplet.text not in held]
 
 
-def _compare(study: Study, case: Case, runs: list[Trace]) -> list[Triplet]:
+def _compare(study: Study, case: Case, runs: list[Trace]) -> list[tuple[Triplet, Wording]]:
     failed = runs[0]
     wrong: Mapping[int, Wording] | None
     if study.model.is_tiny and case.gold and not study.as_published:
@@ -69,8 +71,11 @@ def _compare(study: Study, case: Case, runs: list[Trace]) -> list[Triplet]:
         study.harvest.receipts.append(receipt(PART, run))
         if wrong and run.get("wrong_steps") != verdict:
             study.bench.agent.traces.note(run["run_id"], {"wrong_steps": verdict})
-    triplets = [_triplet(each, index, runs) for index, each in wrong.items()]
-    return [kept for each in triplets if each and (kept := study.screened(each, case))]
+    return [
+        (kept, wording)
+        for index, wording in wrong.items()
+        if (triplet := _triplet(wording, index, runs)) and (kept := study.screened(triplet, case))
+    ]
 
 
 def _judge_steps(study: Study, case: Case, failed: Trace) -> Mapping[int, Wording] | None:

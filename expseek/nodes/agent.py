@@ -17,12 +17,16 @@ from expseek.settings import Settings
 class Agent(Coach):
     tools: Toolbox
 
+    def __post_init__(self) -> None:
+        """Learning copies an agent with a draft for its knowledge, which its tools must read."""
+        object.__setattr__(self, "tools", self.tools.reading(self.knowledge))
+
     def frame(self, run: Run) -> Frame:
         """A small model, and the paper's web agent, hear of image tools only with an image."""
         small = self.models.agent.is_embedded
         has_images = any(turn["images"] for turn in [*run["earlier_turns"], run])
         plain = not has_images and (small or self.settings.method == "paper")
-        return frame(self.tools.schemas(plain=plain), self.images, small_model=small)
+        return frame(self.tools.schemas(run, plain=plain), self.images, small_model=small)
 
 
 def assemble(
@@ -37,5 +41,6 @@ def assemble(
     settings = settings.changed(model=models.agent.name) if model else settings
     coach = open_coach(settings, models)
     return Agent(
-        **vars(coach), tools=Toolbox(settings, tools, models.guide, coach.images, remember)
+        **vars(coach),
+        tools=Toolbox(settings, tools, models.guide, coach.images, coach.knowledge, remember),
     )

@@ -1,8 +1,9 @@
 """The tools of a graph: the caller's own, or the built-in ones."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from langchain_core.messages import HumanMessage
 from langchain_core.tools import BaseTool
@@ -10,9 +11,12 @@ from langchain_core.utils.function_calling import convert_to_openai_function
 from langgraph.prebuilt import ToolNode
 
 from expseek.images import ImageStore
+from expseek.knowledge import KnowledgeBase
 from expseek.models.model import Model
 from expseek.models.replay import Memory
 from expseek.models.request import Request
+from expseek.nodes import skill_tool
+from expseek.records import Run
 from expseek.settings import Settings
 from expseek.tools import image_tools, research_tools
 
@@ -27,6 +31,7 @@ class Toolbox:
         own: Tools | None,
         summarizer: Model,
         images: ImageStore,
+        knowledge: KnowledgeBase,
         remember: Memory | None,
     ) -> None:
         def summarize(prompt: str) -> str:
@@ -45,13 +50,39 @@ class Toolbox:
             )
             self._more = lambda: image_tools(settings, images, remember=still)
         self._plain = ToolNode(own, handle_tool_errors=True)
+        self._limit = settings.observation_limit
+        self._knowledge = knowledge
+
+    def reading(self, knowledge: KnowledgeBase) -> Self:
+        """The same tools, with the skills of that knowledge base."""
+        if knowledge is self._knowledge:
+            return self
+        other = copy(self)
+        other._knowledge = knowledge
+        return other
 
     def node(self, names: list[str]) -> ToolNode:
         """One that runs these tools. The sandbox is not tried until it may be needed."""
-        return self._plain if set(names) <= self._plain.tools_by_name.keys() else self._whole
+        others = set(names) - {skill_tool.NAME}
+        node = self._plain if others <= self._plain.tools_by_name.keys() else self._whole
+        if skill_tool.NAME in names and self._has_room_for_reader:
+            return ToolNode([*node.tools_by_name.values(), self._reader()], handle_tool_errors=True)
+        return node
 
-    def schemas(self, *, plain: bool) -> Schemas:
-        return self._plain_schemas if plain else self._whole_schemas
+    def schemas(self, run: Run, *, plain: bool) -> Schemas:
+        schemas = self._plain_schemas if plain else self._whole_schemas
+        if self._has_room_for_reader and skill_tool.reader_for(run, self._knowledge):
+            return [*schemas, convert_to_openai_function(self._reader())]
+        return schemas
+
+    @property
+    def _has_room_for_reader(self) -> bool:
+        """A caller may have asked for no tools at all, or have one of the same name."""
+        names = self._plain.tools_by_name
+        return bool(names) and skill_tool.NAME not in names
+
+    def _reader(self) -> BaseTool:
+        return skill_tool.skill_tool(self._knowledge, self._limit)
 
     @cached_property
     def _whole(self) -> ToolNode:

@@ -32,6 +32,8 @@ class Coach:
 
     def guide(self, run: Run, steps: list[Step]) -> Guide:
         knowledge = self.knowledge.snapshot(run["revision"])
+        if self.settings.method == "paper":
+            knowledge = knowledge.as_published()
         return Guide(run, steps, self.frame(run), self.settings, self.models, knowledge)
 
 

@@ -1,13 +1,14 @@
 import re
+from pathlib import Path
 
 import pytest
 
 from expseek import Settings, create_graph
-from expseek.knowledge import Experience, KnowledgeBase, Skill, Triplet
+from expseek.knowledge import Experience, KnowledgeBase, Skill, Triplet, import_file
 from expseek.traces import TraceStore
-from tests.support.runs import RIGHT, SEARCH, ask, by_turn
-from tests.support.school import Teacher
-from tests.support.scripted import prompt_of, refusal
+from tests.support.runs import QUESTION, RIGHT, SEARCH, ask, by_turn
+from tests.support.school import Teacher, numbered_facts, pupil, write_tasks
+from tests.support.scripted import call, prompt_of, refusal
 
 DATES = Experience(condition="When a passage has several dates", action="Match date to event.")
 OTHERS = [
@@ -72,10 +73,77 @@ def test_concurrent_tasks_each_see_their_own_skill(scripted, library):
 
 def test_a_run_keeps_the_revision_that_it_started_with(scripted):
     def learn_meanwhile(body):
-        lesson = Triplet(kind="process", topic="New", behaviour="b", mistake="m", guidance="g")
+        lesson = Triplet(kind="process", topic="New", behaviour=QUESTION, mistake="m", guidance="g")
         KnowledgeBase(Settings()).commit("meanwhile", put=[lesson])
         return SEARCH
 
     scripted(by_turn(learn_meanwhile, RIGHT))
     first, second = (ask(trigger="always")["steps"][0]["guidance"]["topics"] for _ in range(2))
-    assert ("New" in first, second) == (False, ["New"])
+    assert ("New" in first, "New" in second) == (False, True)
+
+
+RULE = "For a lighthouse, give the year of the first lamp."
+NOTE = "Skarrow Point has two towers."
+FILLER = "".join(f"## Step {n}\n\nWork through item {n} with care.\n\n" for n in range(300))
+
+
+@pytest.fixture
+def long_skill():
+    Path("dates/references").mkdir(parents=True)
+    front = "name: dates\ndescription: Find the date when something was first built or lit."
+    body = f"{FILLER}## Lamps\n\n{RULE}\n\n```sh\n# no heading\n```\n\n## End\n\nStop."
+    Path("dates/SKILL.md").write_text(f"---\n{front}\n---\n{body}")
+    Path("dates/references/places.md").write_text(f"Ostby is a town.\n\n{NOTE}")
+    Path("dates/logo.png").write_bytes(b"\x89PNG\0")
+    import_file(KnowledgeBase(Settings()), "dates")
+
+
+@pytest.mark.parametrize("guide", [Teacher(), ["Sure!"]])
+def test_the_parts_of_a_skill_that_bear_on_the_question_reach_the_agent(
+    scripted, long_skill, guide
+):
+    script = scripted([SEARCH, RIGHT], guide)
+    ask()
+    heard = script.prompts("agent")[0]
+    assert f"[SKILL.md] Lamps\n{RULE}" in heard
+    assert f"[references/places.md]\n{NOTE}" in heard
+    assert ("Ostby is" in heard, "item 299" in heard) == (False, False)
+    assert "- read_skill(part, page" in heard
+
+
+@pytest.mark.parametrize(
+    ("arguments", "shown"),
+    [
+        ({"part": "lamps"}, f"## Lamps\n\n{RULE}\n\n```sh\n# no heading\n```"),
+        ({"part": "references/places.md"}, f"Ostby is a town.\n\n{NOTE}"),
+        ({"part": "towers"}, f"[references/places.md]\n{NOTE}"),
+        ({"part": "."}, "references/places.md (47 bytes)\nSections of SKILL.md:\nStep 0"),
+        ({"part": "SKILL.md", "page": 2}, "Stop.\n(Page 2 of 2)"),
+        ({"part": "SKILL.md", "page": 3}, "Error: the pages of that part are 1 to 2"),
+        ({"part": "logo.png"}, "Error: logo.png is not text"),
+        ({"part": "../absent"}, "Error: nothing in the skill matches"),
+    ],
+)
+def test_the_agent_reads_on_in_its_skill(scripted, long_skill, arguments, shown):
+    scripted([call("read_skill", **arguments), SEARCH, RIGHT], Teacher())
+    observation = ask(trigger="never")["steps"][0]["observation"]
+    assert shown in observation
+    assert len(observation) < 8100
+
+
+def test_no_tool_is_offered_for_a_short_skill(scripted, library):
+    script = scripted([SEARCH, RIGHT], Teacher())
+    assert FINDING.id in ask()["briefing"]["used"]
+    assert "read_skill" not in script.prompts("agent")[0]
+
+
+def test_no_tool_is_offered_for_a_skill_that_does_not_apply(scripted, long_skill):
+    script = scripted([SEARCH, RIGHT], Teacher(adapt={"workflow": ""}))
+    ask()
+    assert not re.search("read_skill|first lamp", script.prompts("agent")[0])
+
+
+def test_the_runs_of_a_draft_can_read_their_skill_too(scripted, long_skill, cli):
+    script = scripted(pupil(), Teacher())
+    cli("learn", write_tasks(numbered_facts(1)), "--validate", write_tasks(name="held.jsonl"))
+    assert all("- read_skill(" in prompt for prompt in script.prompts("agent"))

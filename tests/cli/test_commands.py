@@ -161,7 +161,7 @@ def test_a_run_that_fails_says_how_to_go_on(scripted, cli):
     assert cli(*offer.partition("expseek ")[2].split()).out == "1874\n"
 
 
-def test_imported_banks_replace_the_starters_and_are_found_in_chinese(cli, tmp_path):
+def test_imported_banks_join_the_starters_and_are_found_in_chinese(cli, tmp_path):
     lessons = {"日期": "把网页的发布日期当成了活动日期", "名称": "混淆了两所名字相近的大学"}
     bank = {
         topic: [{"behavior": "回答了问题", "mistake": mistake, "guidance": "请再核对"}]
@@ -171,7 +171,7 @@ def test_imported_banks_replace_the_starters_and_are_found_in_chinese(cli, tmp_p
     assert cli("kb", "import", "bank.json", "--json").json["added"] == 2
     listed = cli("kb", "list", "--json").json
     origins = {(entry["kind"], entry["origin"]) for entry in listed}
-    assert origins == {("process", "starter"), ("answer", "imported")}
+    assert origins == {("process", "starter"), ("answer", "starter"), ("answer", "imported")}
     assert lessons["名称"] in cli("kb", "search", "大学的名字", "--json").json[0]["text"]
     assert lessons["日期"] in cli("kb", "search", "发布日期", "--limit", "1").out
 

@@ -33,6 +33,10 @@ def triplet(topic="Dates", kind="process", guidance="Check the year."):
     return Triplet(kind=kind, topic=topic, behaviour="Read.", mistake="Misread.", guidance=guidance)
 
 
+def own(snapshot, kind=None):
+    return [entry for entry in snapshot.entries(kind) if entry.origin != "starter"]
+
+
 def lessons(count, name="lesson"):
     return [Experience(action=f"{name} {number}") for number in range(count)]
 

@@ -45,8 +45,8 @@ def test_a_reader_has_every_revision_whole_with_its_calibrations(
         written = learner.snapshot(seen.revision)
         assert (seen.token, seen.entries()) == (written.token, written.entries())
         assert seen.calibrations() == written.calibrations()
-        assert seen.topics("process") == ["日付"]
-        for kind in (None, "experience", "answer"):
+        assert seen.topics("process") == ["日付", *learner.snapshot(0).topics("process")]
+        for kind in (None, "experience", "process", "answer"):
             assert_exact(learner, seen, "lesson 7", kind)
     assert first.calibration("m", 20, "answer") == BAND
     assert {path.name for path in (tmp_path / "reader/knowledge").iterdir()} == {"published"}
@@ -193,3 +193,13 @@ def test_a_server_that_hangs_or_is_down_is_named_and_one_begun_again_is_followed
         assert reader.snapshot().entries("experience") == lessons(1, "other")
         with pytest.raises(InputError, match="may only read"):
             at("learner").publish()
+
+
+def test_a_reader_sees_which_starters_were_removed_or_edited(at, assert_exact):
+    learner = at("learner")
+    gone, edited = learner.snapshot().entries("answer")[:2]
+    learner.commit("Remove", remove=[gone.id])
+    control.edit(learner, edited, {"guidance": "Mine."})
+    seen = at("reader").snapshot()
+    assert (seen.get(gone.id), seen.get(edited.id).guidance) == (None, "Mine.")
+    assert_exact(learner, seen, gone.text, limit=30)

@@ -34,15 +34,16 @@ def texts(kb, kind="experience"):
     return [entry["text"] for entry in kb("list", "--kind", kind)]
 
 
-def test_each_kind_can_be_added(kb, cli):
+def test_each_kind_can_be_added(kb):
     kb("add", "Check the year.")
     kb("add", "--condition", "When two differ", "--action", "Take the later.")
     made = kb("add", "# Steps", "--name", "Dates", "--description", "For dates", "--version", "2")
-    added = cli("kb", "add", "--kind", "answer", *TRIPLET, "--guidance", "Look again.")
-    assert "takes the place of the starter entries" in added.err
+    starters = texts(kb, "answer")
+    kb("add", "--kind", "answer", *TRIPLET, "--guidance", "Look again.")
     assert texts(kb) == ["Check the year.", "When two differ\nTake the later."]
     assert texts(kb, "answer") == [
-        "Dates\nBehaviour: Read.\nMistake: Misread.\nGuidance: Look again."
+        "Dates\nBehaviour: Read.\nMistake: Misread.\nGuidance: Look again.",
+        *starters,
     ]
     assert (made["body"], made["version"], made["origin"]) == ("# Steps", "2", "user")
 
@@ -99,16 +100,13 @@ def test_deleting_the_condition_clears_it(kb, editor):
 @pytest.mark.parametrize(
     "meanwhile", [[learned("Guess.", id="one", condition="If", pinned=True)], []]
 )
-def test_an_edit_keeps_what_happened_while_the_editor_was_open(
-    cli, hosted, monkeypatch, tmp_path, meanwhile
-):
+def test_an_edit_keeps_what_happened_while_the_editor_was_open(cli, hosted, monkeypatch, meanwhile):
     def edit(filename):
         hosted.commit("Meanwhile", meanwhile, remove=["one"])
         Path(filename).write_text("action: Check.")
 
     hosted.commit("Learn", [learned("Guess.", id="one")])
     monkeypatch.setattr(click, "edit", edit)
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     assert ("was removed" in cli("kb", "edit", "one").err) == (not meanwhile)
     edited = [e.model_copy(update={"action": "Check.", "origin": "user"}) for e in meanwhile]
     assert hosted.snapshot().all_stored() == edited
@@ -203,7 +201,22 @@ def test_a_bad_command_says_why_and_changes_nothing(cli, hosted, arguments, name
     assert named in outcome.err
 
 
-def test_a_starter_can_be_shown_but_not_changed(kb, cli):
-    id = kb("list")[0]["id"]
-    assert kb("show", id)["edits"] == []
-    assert all("starter entry" in cli("kb", verb, id).err for verb in ("remove", "pin", "edit"))
+def test_a_starter_can_be_edited_removed_and_brought_back(kb):
+    first, second, *rest = starters = kb("list", "--kind", "process")
+    assert kb("show", first["id"])["edits"] == []
+    edited = kb("edit", first["id"], "--guidance", "Mine.")
+    kb("remove", second["id"])
+    assert texts(kb, "process") == [entry["text"] for entry in (edited, *rest)]
+    assert [(r["added"], r["changed"], r["removed"]) for r in kb("log")] == [(0, 0, 1), (0, 1, 0)]
+    assert [edit["action"] for edit in kb("show", second["id"])["edits"]] == ["removed"]
+    assert [change["action"] for change in kb("diff", 0)["changes"]] == ["changed", "removed"]
+
+    kb("export", "pack")
+    kb("import", "pack", "--home", "other")
+    assert kb("show", first["id"], "--home", "other")["guidance"] == "Mine."
+
+    kb("remove", first["id"])
+    assert kb("list", "--kind", "process") == rest
+    kb("revert", 0)
+    assert sorted(texts(kb, "process")) == sorted(entry["text"] for entry in starters)
+    assert kb("search", second["text"])[0]["id"] == second["id"]

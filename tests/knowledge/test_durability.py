@@ -5,7 +5,7 @@ from pathlib import Path
 
 from langgraph_sdk import get_sync_client
 
-from tests.knowledge.support import child, finish, lessons, run
+from tests.knowledge.support import child, finish, lessons, own, run
 from tests.support.runs import QUESTION, RIGHT, SEARCH, by_turn
 from tests.support.served import langgraph_dev
 
@@ -106,7 +106,7 @@ def test_two_writers_lose_nothing_while_a_served_graph_reads(hosted, scripted, k
         snapshot, step = hosted.snapshot(state["run"]["revision"]), state["steps"][0]
         assert (state["answer"], step["notes"]) == ("1874", [])
         assert len(snapshot.get_many(step["guidance"]["lessons"])) == 3
-        assert not snapshot.revision or len(snapshot.entries("process")) == 20 * snapshot.revision
+        assert len(own(snapshot, "process")) == 20 * snapshot.revision
 
 
 def test_fifty_kills_at_random_points_leave_whole_revisions(hosted, assert_exact):

@@ -25,9 +25,10 @@ def test_the_authors_banks_import_whole(hosted, shared_data):
             if topic != "label_pool"
             for item in items
         ]
-        found = [(t.topic, t.behaviour, t.mistake, t.guidance) for t in snapshot.entries(kind)]
+        found = [(t.topic, t.behaviour, t.mistake, t.guidance) for t in support.own(snapshot, kind)]
         assert found == expected
-    assert (len(snapshot.topics("process")), len(snapshot.topics("answer"))) == (35, 12)
+    published = snapshot.as_published()
+    assert (len(published.topics("process")), len(published.topics("answer"))) == (35, 12)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -80,7 +81,7 @@ def test_importing_again_changes_nothing_not_even_an_edit(hosted):
     edited = hosted.snapshot().entries("answer")[0].model_copy(update={"guidance": "Convert."})
     hosted.commit("Edit", [edited])
     assert import_file(hosted, SAMPLE) == ImportSummary(2, unchanged=3, kept=1)
-    assert hosted.snapshot().entries("answer") == [edited]
+    assert support.own(hosted.snapshot(), "answer") == [edited]
 
 
 @pytest.mark.parametrize(

@@ -85,7 +85,7 @@ def test_a_draft_gives_its_net_change_and_embeds_nothing_twice(hosted, endpoint)
 def test_a_draft_of_an_empty_store_leaves_no_files(hosted, home):
     with hosted.draft() as draft:
         assert draft.net_change("Nothing") == Change(message="Nothing")
-    assert not home.exists()
+    assert [path for path in home.rglob("*") if path.is_file()] == []
 
 
 def test_describe_shows_the_lines_that_change(hosted):

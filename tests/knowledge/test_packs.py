@@ -181,7 +181,7 @@ def test_an_export_does_not_overwrite_a_file_that_it_did_not_write(pack, cli, na
 @pytest.mark.parametrize(
     ("name", "old", "new", "message"),
     [
-        ("pack.json", '"version": 1', '"version": 2', "has format 2, and this expseek reads up"),
+        ("pack.json", '"version": 2', '"version": 3', "has format 3, and this expseek reads up"),
         ("pack.json", '"read-dates"', '"../x"', "skills.0.folder"),
         ("experiences.json", '"action"', '"atcion"', "entry 1: 'action' must be there"),
         ("experiences.json", '"learned"', '"starter"', "entry 1: starter"),

@@ -55,10 +55,10 @@ def test_a_journal_begun_again_does_not_inherit_the_replica(hosted, journal, ass
 def test_a_newer_format_is_refused_and_left_alone(hosted, journal):
     with closing(sqlite3.connect(journal)) as connection:
         assert connection.execute("PRAGMA journal_mode").fetchone() == ("wal",)
-        connection.execute("PRAGMA user_version = 2")
+        connection.execute("PRAGMA user_version = 3")
     before = journal.read_bytes()
     for use in (hosted.snapshot, hosted.check, lambda: hosted.commit("Drop", remove=["a"])):
-        with pytest.raises(StoreError, match=r"has format 2.*upgrade expseek"):
+        with pytest.raises(StoreError, match=r"has format 3.*upgrade expseek"):
             use()
     assert journal.read_bytes() == before
 

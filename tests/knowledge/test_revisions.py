@@ -5,7 +5,7 @@ import pytest
 from expseek.errors import InputError
 from expseek.knowledge import Calibration, Experience, KnowledgeBase, Skill, Source
 from expseek.settings import Settings
-from tests.knowledge.support import lessons, run, triplet
+from tests.knowledge.support import lessons, own, run, triplet
 
 
 def band(**changes):
@@ -43,8 +43,8 @@ def test_every_kind_comes_back_whole(hosted):
         Skill(name="crop", description="Crop first.", body="# Steps\n\n1. Crop.", version=2),
     ]
     assert hosted.commit("Add", iter(entries)) == 1
-    snapshot = hosted.snapshot()
-    assert snapshot.entries() == entries
+    snapshot = hosted.snapshot().as_published()
+    assert own(snapshot) == entries
     for entry in entries:
         assert snapshot.get(entry.id) == entry
         assert snapshot.count(entry.kind) == 1
@@ -55,7 +55,7 @@ def test_a_commit_that_changes_nothing_makes_no_revision(hosted):
     assert hosted.commit("Nothing") == 0
     assert hosted.commit("Add", [triplet(), triplet(), band()]) == 1
     assert hosted.commit("Again", [triplet(), band()], remove=["missing", triplet().id]) == 1
-    assert hosted.snapshot().count("process") == 1
+    assert own(hosted.snapshot()) == [triplet()]
 
 
 def test_a_refused_commit_changes_nothing(hosted):
@@ -86,9 +86,10 @@ def test_topics_and_their_triplets(hosted):
     dates = [triplet("Dates", guidance=f"Way {number}.") for number in range(3)]
     hosted.commit("Add", [triplet("Units"), *dates, triplet("Names", "answer")])
     hosted.commit("Drop", remove=[triplet("Units").id, dates[0].id])
-    assert hosted.snapshot(1).topics("process") == ["Units", "Dates"]
+    starters = hosted.snapshot(0).topics("process")
+    assert hosted.snapshot(1).topics("process") == ["Units", "Dates", *starters]
     assert hosted.snapshot(1).triplets("process", "Dates", 2) == dates[:2]
-    assert hosted.snapshot().topics("process") == ["Dates"]
+    assert hosted.snapshot().topics("process") == ["Dates", *starters]
     assert hosted.snapshot().triplets("process", "Dates", 5) == dates[1:]
     assert hosted.snapshot().triplets("answer", "Dates", 5) == []
 
@@ -106,23 +107,23 @@ def test_a_calibration_replaces_only_its_like(knowledge):
     assert snapshot.entries() == knowledge.snapshot(0).entries()
 
 
-def test_starters_fill_a_bank_only_while_it_is_empty(hosted, assert_exact):
+def test_an_entry_adds_to_the_starters_of_its_bank(hosted, assert_exact):
     empty = hosted.snapshot()
     starter = empty.entries("process")[0]
     assert (len(empty.topics("process")), len(empty.topics("answer"))) == (9, 8)
     assert all(e.origin == "starter" and len(e.text) <= 300 for e in empty.entries())
     assert len({entry.id for entry in empty.entries()}) == empty.count() == 19
 
-    own = hosted.snapshot(hosted.commit("Add", [triplet()]))
-    assert own.entries() == [triplet(), *empty.entries("answer")]
-    assert (own.topics("process"), own.count("process")) == (["Dates"], 1)
-    assert own.get(starter.id) is None
-    assert own.triplets("process", starter.topic, 3) == []
+    more = hosted.snapshot(hosted.commit("Add", [mine := triplet(starter.topic)]))
+    assert (more.entries(), more.count()) == ([mine, *empty.entries()], 20)
+    assert more.topics("process") == empty.topics("process")
+    assert more.triplets("process", starter.topic, 3) == [mine, starter]
 
-    emptied = hosted.snapshot(hosted.commit("Drop", remove=[triplet().id]))
-    assert emptied.get(starter.id) == starter
-    assert emptied.triplets("process", starter.topic, 3) == [starter]
-    for snapshot in (empty, own, empty, emptied, own):
+    published = more.as_published()
+    assert published.entries() == [mine, *empty.entries("answer")]
+    fewer = hosted.snapshot(hosted.commit("Drop", remove=[starter.id]))
+    assert (fewer.get(starter.id), fewer.count(), more.get(starter.id)) == (None, 19, starter)
+    for snapshot in (empty, more, published, fewer, more, empty.as_published()):
         assert_exact(hosted, snapshot, starter.text, limit=20)
 
 
@@ -151,4 +152,4 @@ def test_work_without_vectors_loads_no_heavy_library(hosted):
         assert snapshot.calibration("m", 5, "answer", "default") == band
         print(len(snapshot.entries()), {"chromadb", "fastembed", "openai"} & set(sys.modules))
     """
-    assert run(code) == "13 set()"
+    assert run(code) == "22 set()"

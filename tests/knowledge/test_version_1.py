@@ -66,3 +66,13 @@ def test_the_trace(home):
         "triplet": (1, 1, 0, 0),
         "experience": (1, 1, 0, 0),
     }
+
+
+def test_the_journal_takes_a_skill_with_files(journal, hosted, kb, tmp_path):
+    (tmp_path / "new").mkdir()
+    (tmp_path / "new" / "SKILL.md").write_text("---\nname: new\ndescription: D\n---\nB")
+    (tmp_path / "new" / "notes.md").write_text("Notes")
+    assert kb("import", tmp_path / "new")["revision"] == 5
+    snapshot = hosted.snapshot()
+    assert [snapshot.read_file(f) for f in snapshot.entries("skill")[-1].files] == [b"Notes"]
+    assert_whole(hosted.snapshot(4))

@@ -39,6 +39,7 @@ def test_one_command_fills_the_bank_and_calibrates_and_ask_uses_both(scripted, c
     assert report["calibration"]["answer"]["usable"]
     (entry,) = own(cli, "answer")
     assert (entry["origin"], entry["guidance"]) == ("learned", TRIPLET["guidance"])
+    assert len(cli("kb", "list", "--kind", "answer", "--json").json) == 10 + 1
     assert len(entry["sources"]) == report["runs"]["wrong"]
     source = TraceStore(home / "traces").get(entry["sources"][0]["run_id"])
     assert (source["grade"]["correct"], source["wrong_steps"]) == (False, [1])
@@ -46,7 +47,7 @@ def test_one_command_fills_the_bank_and_calibrates_and_ask_uses_both(scripted, c
     script.replies["agent"] = pupil(lambda body: "</guidance>" in prompt_of(body))
     result = cli("ask", next(iter(FACTS)), "--seed", 1, "--json").json
     assert result["steps"][1]["gate"]["trigger"] == "calibrated"
-    assert result["steps"][1]["guidance"]["lessons"] == [entry["id"]]
+    assert result["steps"][1]["guidance"]["lessons"][0] == entry["id"]
     assert result["answer"] == "1874"
 
     again = cli("learn", tasks, *BANKS).json
@@ -230,7 +231,7 @@ def test_the_papers_method_needs_a_pair_and_lets_the_model_reword_topics(scripte
     scripted(pupil(lambda body: "ferry take" not in prompt_of(body) and body["seed"] % 2), teacher)
     facts = list(FACTS.items())
     cli("learn", write_tasks(dict(facts[:2])), "--method", "paper", *BANKS)
-    assert teacher.counts == {"triplets": 1, "topics": 1}
+    assert teacher.counts == {"triplets": 1, "topics": 1, "review": 2}
     assert [entry["topic"] for entry in own(cli, "answer")] == ["Misread facts"]
     teacher.replies["triplets"] = triplet(mistake="It named the harbour.")
     teacher.replies["topics"] = teacher.replies["topics"] | {

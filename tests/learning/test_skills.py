@@ -186,6 +186,21 @@ def test_a_long_skill_is_compressed_and_its_version_rises(scripted, cli):
     assert 400 < count_words(skill["text"]) <= 1000
 
 
+def test_a_merge_keeps_a_skills_files_and_front_matter(scripted, cli, tmp_path):
+    (folder := tmp_path / "facts").mkdir()
+    front = f"name: {SKILL['name']}\ndescription: {SKILL['description']}\nlicense: MIT"
+    (folder / "SKILL.md").write_text(f"---\n{front}\n---\nSearch.")
+    (folder / "notes.md").write_text("Notes")
+    cli("kb", "import", folder)
+    (imported,) = KnowledgeBase(Settings()).snapshot().entries("skill")
+    store(imported.model_copy(update={"origin": "learned"}))
+    scripted(pupil(), Teacher())
+    learn(cli)
+    (skill,) = own(cli, "skill")
+    assert (skill["version"], skill["front_matter"]) == ("2", "license: MIT\n")
+    assert [file["path"] for file in skill["files"]] == ["notes.md"]
+
+
 def test_a_batch_is_at_most_14_calls_deep_and_embeds_each_text_once(scripted, serve, cli):
     """Calls are held until no more arrive, then answered together. Each such wave is one deep."""
     waves, embedded, lock = [{}], [], threading.Lock()

@@ -27,8 +27,22 @@ SKILL = {
     "steps": ["Search for [SUBJECT].", "Read the sentence that names it."],
     "templates": ["search([SUBJECT])"],
 }
+
+
+def verdicts(**telling_words):
+    """A reviewer that gives a verdict to each note with its words, and "method" to the rest."""
+
+    def verdict(note):
+        return next((name for name, words in telling_words.items() if words in note), "method")
+
+    return lambda prompt: {
+        name: verdict(note) for name, note in re.findall(r"(?m)^(note_\d+): (.*)", prompt)
+    }
+
+
 # The words that tell the prompts apart, and what the teacher says by default.
 LESSONS = {
+    "review": ("Sort each note", verdicts()),
     "triplets": ("failed a question", {"wrong_steps": [TRIPLET]}),
     "names": ("Name each group", {"labels": [{"number": 1, "topic": "Misread facts"}]}),
     "topics": ("Topics so far", {"labels": [{"number": 1, "topic": "Misread facts"}]}),

@@ -7,7 +7,6 @@ import click
 
 from expseek.cli.options import with_settings
 from expseek.cli.output import print_json, printable
-from expseek.errors import InputError
 from expseek.settings import Settings
 
 if TYPE_CHECKING:
@@ -31,11 +30,6 @@ def stored_records(knowledge: "KnowledgeBase", prefixes: Sequence[str]) -> list[
     snapshot = knowledge.snapshot()
     known = {r.id: r for r in (*snapshot.entries(), *snapshot.calibrations())}
     ids = dict.fromkeys(complete(prefix, known, "entry", "kb list") for prefix in prefixes)
-    if starters := ids - snapshot.stored(ids).keys():
-        raise InputError(
-            f"{min(starters)} is a starter entry, which cannot be changed: the starters of a "
-            "bank go when you add an entry of your own to it"
-        )
     return [known[id] for id in ids]
 
 

@@ -6,7 +6,7 @@ import click
 
 from expseek.cli.kb.common import KINDS, open_knowledge, report, row, store_settings, stored_records
 from expseek.errors import InputError
-from expseek.settings import STEP_KINDS, Settings, flag
+from expseek.settings import Settings, flag
 
 if TYPE_CHECKING:
     from expseek.knowledge import Entry, KnowledgeBase
@@ -62,10 +62,6 @@ def add(
     knowledge = open_knowledge(settings)
     before = knowledge.snapshot()
     entry, revision = control.add(knowledge, kind, fields)
-    if kind in STEP_KINDS and before.entries(kind)[0].origin == "starter":
-        click.echo(
-            f"This entry takes the place of the starter entries of the {kind} bank.", err=True
-        )
     text = f"{entry.id} is there already" if revision == before.revision else f"Added {entry.id}"
     report({**row(entry), "revision": revision}, f"{text}; revision {revision}.", as_json)
 
@@ -84,7 +80,7 @@ def edit(id: str, settings: Settings, as_json: bool, **options: str | None) -> N
     if fields := _given(options):
         entry, revision = control.edit(knowledge, old, fields)
     else:
-        with edited_fields(old) as fields:
+        with edited_fields(old, settings.home / "knowledge" / "edits") as fields:
             entry, revision = control.edit(knowledge, old, fields)
     text = "Nothing changed." if entry == old else f"Edited {entry.id}; revision {revision}."
     report({**row(entry), "revision": revision}, text, as_json)

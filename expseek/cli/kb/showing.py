@@ -21,14 +21,15 @@ if TYPE_CHECKING:
 @store_settings
 def show(id: str, settings: Settings, as_json: bool) -> None:
     """Show an entry with its sources, edits and outcomes, or a proposal."""
-    from expseek.knowledge.contents import starter_triplets
+    from expseek.knowledge.diff import attachment_lines
     from expseek.knowledge.history import edits
+    from expseek.knowledge.starters import starter_triplets
     from expseek.traces.prefixes import complete
 
     knowledge, traces = open_knowledge(settings), open_traces(settings)
     proposals = {proposal.id: proposal for proposal in knowledge.proposals()}
-    starters = {triplet.id: triplet for triplet in starter_triplets()}
-    ids = [*knowledge.journal.ids(), *starters, *proposals]
+    starters = starter_triplets()
+    ids = {*knowledge.journal.ids(), *starters, *proposals}
     id = complete(id, ids, "entry or proposal", "kb list")
     if id in proposals:
         show_proposal(knowledge, proposals[id], as_json)
@@ -46,7 +47,7 @@ def show(id: str, settings: Settings, as_json: bool) -> None:
         facts = {"sources": sources, "edits": changes, "outcomes": outcome._asdict()}
         print_json({**row(record), "removed": removed, **facts})
         return
-    lines = [record.text, "", *map(_source_line, sources)]
+    lines = [record.text, "", *attachment_lines(record), *map(_source_line, sources)]
     for line, difference in history:
         lines.append(
             f"Revision {line.revision}, {line.created}: {difference.action} ({line.message})"

@@ -4,6 +4,8 @@ Each version of a record says which revisions it belongs to, so any revision can
 a later one is being written. A revision counts once it is marked as whole.
 """
 
+import base64
+import hashlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from itertools import count
@@ -23,6 +25,8 @@ from expseek.text import clip, one_line
 
 _KINDS = {**NAMES, "calibration": "calibrations"}
 _REVISIONS = "revisions"
+_FILES = "files"
+_PIECE_BYTES = 1_000_000
 _NEVER = 2**31 - 1  # Chroma's metadata has no null.
 _NO_VECTOR = np.ones(1, np.float32)
 _PAGE = 500
@@ -81,6 +85,23 @@ class ChromaServer:
         for kind, page in _by_kind(rows):
             ids = [str(row.position) for row in page]
             self._call(kind, "update", ids, metadatas=[{"removed": row.removed} for row in page])
+
+    def add_file(self, sha256: str, data: bytes) -> None:
+        """In pieces, as metadata: Chroma would build a text index of a document."""
+        for start in range(0, len(data), _PIECE_BYTES):
+            id, piece = f"{sha256}-{start}", data[start : start + _PIECE_BYTES]
+            if not self._call(_FILES, "get", id, include=[])["ids"]:
+                facts = {"sha256": sha256, "start": start, "data": base64.b64encode(piece).decode()}
+                self._call(_FILES, "add", id, _NO_VECTOR, metadatas=facts)
+
+    def file(self, sha256: str) -> bytes:
+        pieces = {m["start"]: m["data"] for _, m, _ in self._pages(_FILES, {"sha256": sha256})}
+        data = b"".join(base64.b64decode(pieces[start]) for start in sorted(pieces))
+        if hashlib.sha256(data).hexdigest() != sha256:
+            raise ServiceError(
+                f"the Chroma server at {self.url} has lost a skill's file: publish to an empty one"
+            )
+        return data
 
     def changed(self, after: int, until: int) -> Iterator[VersionRow]:
         """The versions that these revisions added or removed, as they stood at `until`."""
@@ -155,7 +176,7 @@ class ChromaServer:
                     self.url, headers=dict(self._headers), settings=settings
                 )
                 client._server._session.timeout = self._timeout
-                names = {**_KINDS, _REVISIONS: _REVISIONS}
+                names = {**_KINDS, _REVISIONS: _REVISIONS, _FILES: _FILES}
                 collections = self._collections = open_collections(client, names, "expseek_")
             return collections
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from expseek.errors import InputError
 from expseek.knowledge.formats import banks, packs, skills, xskill
+from expseek.knowledge.formats.bundles import Bundle
 from expseek.knowledge.formats.files import check_entry_count, naming, read_json
 from expseek.knowledge.records import Record
 from expseek.text import clip
@@ -11,11 +12,11 @@ from expseek.text import clip
 MOST_ENTRY_CHARS = 200_000
 
 
-def read_records(path: Path) -> list[Record]:
+def read_records(path: Path, bundle: Bundle) -> list[Record]:
     """A pack, skills, the ExpSeek authors' banks or XSkill's files, told apart by their shape."""
     with naming(path):
         is_folder = path.is_dir()
-    records = _folder(path) if is_folder else _file(path)
+    records = _folder(path, bundle) if is_folder else _file(path, bundle)
     with naming(path):
         check_entry_count(records)
     for number, record in enumerate(records, 1):
@@ -25,26 +26,27 @@ def read_records(path: Path) -> list[Record]:
     return records
 
 
-def _folder(folder: Path) -> list[Record]:
+def _folder(folder: Path, bundle: Bundle) -> list[Record]:
     if (folder / packs.MANIFEST).exists():
-        return packs.read_pack(folder)
+        return packs.read_pack(folder, bundle)
     if packs.has_lost_manifest(folder):
         raise InputError(
             f"{folder} looks like a pack, but has no {packs.MANIFEST}: restore that, or import "
             "its files one by one"
         )
-    files = [*folder.glob(xskill.FILE), *skills.find_skills(folder)]
-    if not files:
+    lists, found = list(folder.glob(xskill.FILE)), skills.find_skills(folder)
+    if not (lists or found):
         raise InputError(
             f"{folder}: the directory has no {packs.MANIFEST}, {xskill.FILE} or {skills.FILE}, "
             "and no folders of skills"
         )
-    return [record for file in files for record in _file(file)]
+    listed = [record for file in lists for record in _file(file, bundle)]
+    return [*listed, *(skills.read_folder(file, bundle) for file in found)]
 
 
-def _file(file: Path) -> list[Record]:
+def _file(file: Path, bundle: Bundle) -> list[Record]:
     if file.suffix.lower() in (".md", ".markdown"):
-        return [skills.read_skill(file)]
+        return [skills.read_named_file(file, bundle)]
     with naming(file):
         if file.suffix.lower() in (".zip", ".skill"):
             raise InputError("an archive: unpack it, and import the folder")
@@ -58,4 +60,4 @@ def _file(file: Path) -> list[Record]:
             return list(banks.triplets(document))
         if not packs.is_manifest(document):
             raise InputError(f"{banks.EXPECTED} or with experiences, or a list of entries")
-    return packs.read_pack(file.parent)
+    return packs.read_pack(file.parent, bundle)

@@ -1,24 +1,27 @@
 """A pack: a whole revision as a folder of JSON and Markdown."""
 
 import json
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
 from expseek.errors import InputError
 from expseek.knowledge.formats import skills, xskill
+from expseek.knowledge.formats.bundles import Bundle
 from expseek.knowledge.formats.files import naming, read_json
 from expseek.knowledge.records import (
     ENTRY_TYPES,
     Calibration,
     Experience,
+    FilePath,
     Frozen,
     Record,
     Skill,
+    SkillFile,
     Source,
     Text,
     Triplet,
@@ -26,7 +29,7 @@ from expseek.knowledge.records import (
 from expseek.text import counted, storable
 
 FORMAT = "expseek-pack"
-VERSION = 1
+VERSION = 2
 MANIFEST = "pack.json"
 _LISTS: dict[str, type[Record]] = {
     "banks.json": Triplet,
@@ -43,6 +46,17 @@ class _PackedSkill(Frozen):
     origin: Literal["imported", "learned", "user"]
     sources: tuple[Source, ...] = ()
     pinned: bool = False
+    files: tuple[FilePath, ...] = ()
+
+    @property
+    def paths(self) -> list[str]:
+        """In the pack, with its SKILL.md first."""
+        return [f"skills/{self.folder}/{path}" for path in (skills.FILE, *self.files)]
+
+
+class _File(NamedTuple):
+    data: bytes
+    executable: bool = False
 
 
 class _Manifest(Frozen):
@@ -60,19 +74,19 @@ def has_lost_manifest(folder: Path) -> bool:
     return any((folder / name).exists() for name in _LISTS.keys() - {xskill.FILE})
 
 
-def read_pack(folder: Path) -> list[Record]:
-    """With the skills of any folders that were added to `skills`."""
+def read_pack(folder: Path, bundle: Bundle) -> list[Record]:
+    """With any skills, and files of skills, that were added to `skills`."""
     manifest = _read_manifest(folder)
-    records = [record for name in _LISTS for record in _read_file(folder, name)]
+    records = [record for name in _LISTS for record in _read_list(folder / name)]
     added = skills.find_skills(folder / "skills")
     for packed in manifest.skills:
-        file = folder / _skill_file(packed.folder)
-        if not file.exists():
-            raise InputError(f"{file} is missing: restore it, or take its skill out of {MANIFEST}")
-        added = [other for other in added if other != file]
-        provenance = {name: value for name, value in packed if name != "folder"}
-        records.append(skills.read_skill(file).model_copy(update=provenance))
-    return [*records, *map(skills.read_skill, added)]
+        files = [folder / path for path in packed.paths]
+        if lost := next((file for file in files if not file.exists()), None):
+            raise InputError(f"{lost} is missing: restore it, or take it out of {MANIFEST}")
+        added = [other for other in added if other != files[0]]
+        provenance = {name: value for name, value in packed if name not in ("folder", "files")}
+        records.append(skills.read_folder(files[0], bundle).model_copy(update=provenance))
+    return [*records, *(skills.read_folder(file, bundle) for file in added)]
 
 
 def listed_records(document: Any) -> list[Record]:
@@ -92,46 +106,61 @@ def listed_records(document: Any) -> list[Record]:
 
 def check_replaceable(folder: Path, known: Container[str]) -> None:
     """Refuses if an export would overwrite a wording whose content id is not `known`."""
-    for name in sorted(_own_files(folder) - {MANIFEST}):
+    if not (folder / MANIFEST).exists():
+        return
+    packed = {skill.paths[0]: skill for skill in _read_manifest(folder).skills}
+    for name in sorted(name for name in (*_LISTS, *packed) if (folder / name).exists()):
         try:
-            records = _read_file(folder, name) if (folder / name).exists() else []
+            path = folder / name
+            records = [_as_listed(path, packed[name])] if name in packed else _read_list(path)
         except InputError as error:
             raise InputError(f"{error}; mend it, or overwrite it with --force") from None
         if lost := sum(record.content_id not in known for record in records):
             raise InputError(
-                f"{folder / name} holds what this knowledge base never has ({lost} of "
-                f"{counted(len(records), 'entry', 'entries')}): check --home, import the pack "
-                "first, or overwrite it with --force"
+                f"{path.parent if name in packed else path} holds what this knowledge base never "
+                f"has ({lost} of {counted(len(records), 'entry', 'entries')}): check --home, "
+                "import the pack first, or overwrite it with --force"
             )
 
 
-def write_pack(records: Iterable[Record], folder: Path) -> None:
+def write_pack(records: Iterable[Record], read: Callable[[SkillFile], bytes], folder: Path) -> None:
     """Replaces the files of an earlier pack in `folder`, and no others."""
-    files, earlier = _pack_files(records), _own_files(folder)
+    files, earlier = _pack_files(records, read), _own_files(folder)
     for name in files.keys() - earlier:
         path = folder / name
-        if path.exists() and (path.is_dir() or path.read_bytes() != files[name]):
+        if path.exists() and (path.is_dir() or path.read_bytes() != files[name].data):
             raise InputError(f"{path} is not from an export: move it, or choose another folder")
     folder.mkdir(parents=True, exist_ok=True)
     # All is written before anything is replaced, so a full disk leaves the earlier pack whole.
     with TemporaryDirectory(prefix=".export-", dir=folder) as scratch:
         written = {name: Path(scratch, str(number)) for number, name in enumerate(files)}
         for name, path in written.items():
-            path.write_bytes(files[name])
+            path.touch(mode=0o777 if files[name].executable else 0o666)
+            path.write_bytes(files[name].data)
+        for name in earlier - files.keys():
+            _remove(folder, name)
+        for name in files:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
         for name, path in written.items():
             path.replace(folder / name)
-    for name in earlier - files.keys():
-        (folder / name).unlink(missing_ok=True)
-        with suppress(OSError):  # The user has put other files there.
-            (folder / name).parent.rmdir()
 
 
-def _read_file(folder: Path, name: str) -> list[Record]:
-    if name not in _LISTS:
-        return [skills.read_skill(folder / name)]
-    with naming(folder / name):
-        return listed_records(read_json(folder / name))
+def _remove(folder: Path, name: str) -> None:
+    (folder / name).unlink(missing_ok=True)
+    with suppress(OSError):  # Other files are there.
+        for parent in Path(name).parents[:-2]:
+            (folder / parent).rmdir()
+
+
+def _read_list(file: Path) -> list[Record]:
+    with naming(file):
+        return listed_records(read_json(file))
+
+
+def _as_listed(file: Path, packed: _PackedSkill) -> Record:
+    """Without the files that were put beside it since, which an export leaves alone."""
+    files = Bundle().gather(file)
+    return skills.with_files(skills.read_skill(file), (f for f in files if f.path in packed.files))
 
 
 def _band(item: dict[str, Any]) -> Calibration:
@@ -174,26 +203,26 @@ def _own_files(folder: Path) -> set[str]:
     if not (folder / MANIFEST).exists():
         return set()
     packed = _read_manifest(folder).skills
-    return {MANIFEST, *_LISTS, *(_skill_file(skill.folder) for skill in packed)}
+    return {MANIFEST, *_LISTS, *(path for skill in packed for path in skill.paths)}
 
 
-def _pack_files(records: Iterable[Record]) -> dict[str, bytes]:
-    """Bytes by path, with the manifest last."""
+def _pack_files(records: Iterable[Record], read: Callable[[SkillFile], bytes]) -> dict[str, _File]:
+    """By path, with the manifest last."""
     records = list(records)
     files = {
         name: _json([record.model_dump() for record in records if isinstance(record, type)])
         for name, type in _LISTS.items()
     }
-    packed = []
+    listed = []
     for name, skill in skills.by_folder(r for r in records if isinstance(r, Skill)).items():
-        files[_skill_file(name)] = skills.skill_text(skill, name).encode()
-        packed.append({"folder": name, **skill.model_dump(include=set(_PackedSkill.model_fields))})
-    return files | {MANIFEST: _json({"format": FORMAT, "version": VERSION, "skills": packed})}
+        provenance = skill.model_dump(include=set(_PackedSkill.model_fields) - {"files"})
+        packed = _PackedSkill(folder=name, files=tuple(f.path for f in skill.files), **provenance)
+        contents = [_File(skills.skill_text(skill, name).encode())]
+        contents += [_File(read(file), file.executable) for file in skill.files]
+        files.update(zip(packed.paths, contents, strict=True))
+        listed.append(packed.model_dump())
+    return files | {MANIFEST: _json({"format": FORMAT, "version": VERSION, "skills": listed})}
 
 
-def _skill_file(folder: str) -> str:
-    return f"skills/{folder}/{skills.FILE}"
-
-
-def _json(value: object) -> bytes:
-    return f"{json.dumps(value, ensure_ascii=False, indent=2)}\n".encode()
+def _json(value: object) -> _File:
+    return _File(f"{json.dumps(value, ensure_ascii=False, indent=2)}\n".encode())

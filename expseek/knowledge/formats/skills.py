@@ -4,13 +4,15 @@ import re
 from collections.abc import Iterable
 from itertools import chain, count
 from pathlib import Path
+from typing import Any
 
 import yaml
 from anyascii import anyascii
 
 from expseek.errors import InputError
+from expseek.knowledge.formats.bundles import Bundle
 from expseek.knowledge.formats.files import naming, parse_fields, read_text
-from expseek.knowledge.records import Skill
+from expseek.knowledge.records import Skill, SkillFile
 from expseek.text import clip
 
 FILE = "SKILL.md"
@@ -19,6 +21,8 @@ _DESCRIPTION_CHARS = 1024
 # What the format has no room for goes under `metadata`.
 _FULL_NAME = "expseek-name"
 _FULL_DESCRIPTION = "expseek-description"
+_STANDARD_FOLDERS = ("references", "scripts", "assets")
+_MAPPING = yaml.BaseLoader.DEFAULT_MAPPING_TAG
 _PARTS = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
 
 
@@ -27,6 +31,32 @@ def find_skills(folder: Path) -> list[Path]:
     places = ("", "*/", "skills/*/")
     files = (file for place in places for file in folder.glob(f"{place}[Ss][Kk][Ii][Ll][Ll].md"))
     return sorted(files)
+
+
+def read_folder(file: Path, bundle: Bundle) -> Skill:
+    """The skill of a SKILL.md, with all that lies beside it."""
+    return with_files(read_skill(file), bundle.gather(file))
+
+
+def read_named_file(file: Path, bundle: Bundle) -> Skill:
+    """A folder that is not named for the skill, such as Downloads, may hold anything."""
+    skill = read_skill(file)
+    if file.name.lower() != FILE.lower():
+        return skill
+
+    def belongs(path: Path) -> bool:
+        is_own_folder = _slug(file.absolute().parent.name) == _slug(skill.name)
+        mention = path.name + "/" * path.is_dir()
+        is_mentioned = re.search(
+            rf"(?<![\w-]){re.escape(mention)}", skill.body + skill.front_matter
+        )
+        return is_own_folder or path.name in _STANDARD_FOLDERS or bool(is_mentioned)
+
+    return with_files(skill, bundle.gather(file, belongs))
+
+
+def with_files(skill: Skill, files: Iterable[SkillFile]) -> Skill:
+    return Skill.model_validate({**dict(skill), "id": "", "files": tuple(files)})
 
 
 def read_skill(file: Path) -> Skill:
@@ -49,6 +79,7 @@ def read_skill(file: Path) -> Skill:
                 "description": whole if _shortened(whole) == description else description,
                 "body": parts[2],
                 "version": metadata.get("version") or fields.get("version") or "1",
+                "front_matter": _other_fields(parts[1], has_version="version" in metadata),
                 "origin": "imported",
             }
         )
@@ -62,16 +93,51 @@ def skill_text(skill: Skill, folder: str) -> str:
         metadata[_FULL_NAME] = skill.name
     if skill.description != description:
         metadata[_FULL_DESCRIPTION] = skill.description
-    # skills-ref ends the front matter at any ---, and only double quotes can escape one.
-    values = " ".join([description, *metadata.values()])
-    front = yaml.safe_dump(
-        {"name": folder, "description": description, "metadata": metadata},
-        default_style='"' if "---" in values or not values.isprintable() else None,
-        allow_unicode=True,
-        sort_keys=False,
-        width=float("inf"),
-    ).replace("---", r"--\x2D")
-    return f"---\n{front}---\n\n{skill.body}\n"
+    own = {"name": folder, "description": description, "metadata": metadata}
+    root = _nodes(yaml.safe_dump(own, allow_unicode=True, sort_keys=False))
+    if skill.front_matter:
+        with naming(f"the front matter of skill {skill.id}"):
+            parse_fields(skill.front_matter, ())
+        for key, value in _nodes(skill.front_matter).value:
+            if key.value == "metadata":
+                root.value[-1][1].value += value.value
+            else:
+                root.value.insert(-1, (key, value))
+    return f"---\n{_written(root)}---\n\n{skill.body}\n"
+
+
+def _other_fields(front: str, *, has_version: bool) -> str:
+    """What a skill has no field for. As nodes, so that `true` and `'true'` stay as written."""
+    taken = {"name", "description", "metadata", *([] if has_version else ["version"])}
+    root = _nodes(front)
+    fields = [(key, value) for key, value in root.value if key.value not in taken]
+    for key, value in root.value:
+        if key.value == "metadata" and isinstance(value, yaml.MappingNode):
+            ours = ("version", _FULL_NAME, _FULL_DESCRIPTION)
+            if theirs := [pair for pair in value.value if pair[0].value not in ours]:
+                fields.append((key, yaml.MappingNode(_MAPPING, theirs, flow_style=False)))
+    return _written(yaml.MappingNode(_MAPPING, fields, flow_style=False)) if fields else ""
+
+
+def _nodes(text: str) -> Any:
+    return yaml.compose(text, yaml.BaseLoader)
+
+
+def _written(root: yaml.MappingNode) -> str:
+    """skills-ref ends the front matter at any ---, and only double quotes can escape one."""
+
+    def quote(node: yaml.Node) -> None:
+        if isinstance(node, yaml.ScalarNode):
+            if "---" in node.value or not node.value.isprintable():
+                node.style = '"'
+        else:
+            is_mapping = isinstance(node, yaml.MappingNode)
+            for child in chain.from_iterable(node.value) if is_mapping else node.value:
+                quote(child)
+
+    quote(root)
+    text = yaml.serialize(root, Dumper=yaml.BaseDumper, allow_unicode=True, width=float("inf"))
+    return text.replace("---", r"--\x2D")
 
 
 def by_folder(skills: Iterable[Skill]) -> dict[str, Skill]:

@@ -4,8 +4,9 @@ from starlette.requests import Request
 
 from expseek.errors import InputError
 from expseek.knowledge import ENTRY_KINDS, Calibration, KnowledgeBase
-from expseek.knowledge.contents import starter_triplets
+from expseek.knowledge.diff import attachment_lines
 from expseek.knowledge.history import edits
+from expseek.knowledge.starters import starter_triplets
 from expseek.traces import TraceStore
 from expseek.viewer.catalog import Catalog
 from expseek.viewer.filters import mentions, page_of
@@ -32,8 +33,7 @@ def entry_list(catalog: Catalog, request: Request) -> str:
 def entry_page(catalog: Catalog, request: Request) -> str:
     id = request.path_params["id"]
     history = edits(KnowledgeBase(catalog.settings).journal, id)
-    starter = next((triplet for triplet in starter_triplets() if triplet.id == id), None)
-    entry = history[-1].difference.record if history else starter
+    entry = history[-1].difference.record if history else starter_triplets().get(id)
     if entry is None or isinstance(entry, Calibration):
         raise InputError(f"there is no entry {id!r} in {catalog.settings.home}")
     return render(
@@ -41,6 +41,7 @@ def entry_page(catalog: Catalog, request: Request) -> str:
         served=request,
         known=catalog.runs(),
         entry=entry,
+        attachments=attachment_lines(entry),
         history=history,
         outcome=_traces(catalog).outcomes([id])[id],
     )
