@@ -22,6 +22,10 @@ _LEAST_COSINE = 0.1
 _SKILL_WORDS = 400
 _EMBEDDED_SKILL_WORDS = 80
 _QUESTION_CHARS = 4000
+_OVERLAP_CHARS = 400
+_MOST_EMBEDDED_PARTS = 3
+_PARTS_AT_ONCE = 8
+_LATER_WORDS = 1200
 _PASSAGE_CHARS = 2400
 _EMBEDDED_PASSAGE_CHARS = 600
 
@@ -120,6 +124,25 @@ class Recall:
         question = clip(self.question, _QUESTION_CHARS)
         return SkillReader(skill, self.knowledge).bearing_on(question, limit)
 
+    def _later_rules(self, skill: Entry) -> str:
+        """What applies of the text past the opening, read in parts so that any context has room."""
+        text, stride = skill.text, OPENING_CHARS - _OVERLAP_CHARS
+        starts = range(stride, len(text) - _OVERLAP_CHARS, stride)
+        parts = [text[start : start + OPENING_CHARS] for start in starts]
+        parts = parts[:_MOST_EMBEDDED_PARTS] if self.model.is_embedded else parts
+
+        def read(part: str) -> str:
+            words = min(self._skill_words, _LATER_WORDS // len(parts))
+            prompt = render("recall_part", question=self._question, part=as_text(part), words=words)
+            try:
+                return first_words(ask_for(_Workflow, self.model, prompt).workflow, words)
+            except ExpseekError as error:
+                self._note("a part of the skill was not read", error)
+                return ""
+
+        workers = 1 if self.model.is_embedded else _PARTS_AT_ONCE
+        return "\n".join(filter(None, parallel_map(read, parts, workers)))
+
     def _adapt(
         self, experiences: list[Entry], skill: Entry | None, passages: str
     ) -> tuple[dict[str, str], str]:
@@ -128,7 +151,10 @@ class Recall:
             entry.id: clip(one_line(entry.text.replace("\n", ": ", 1)), 600)
             for entry in experiences
         }
-        workflow = f"{clip(skill.text, OPENING_CHARS)}\n\n{passages}".strip() if skill else ""
+        workflow = ""
+        if skill:
+            pieces = [clip(skill.text, OPENING_CHARS), self._later_rules(skill), passages]
+            workflow = "\n\n".join(filter(None, pieces))
         try:
             if tips and skill and not self.in_stages:
                 both = ask_for(

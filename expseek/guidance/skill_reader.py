@@ -14,7 +14,7 @@ from expseek.tools.passages import best_passages
 from expseek.tools.ranking import best_first, relevance
 
 OPENING_CHARS = 8000
-"""How much of a skill the briefing is adapted from."""
+"""How much of a skill one call of the briefing reads."""
 DOCUMENT = "SKILL.md"
 _PROSE = (".md", ".markdown", ".txt", ".rst")
 _SEARCHED_BYTES = 2_000_000

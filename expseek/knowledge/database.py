@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from expseek.errors import StoreError
-from expseek.knowledge.folders import close_to_others, make_private, private_lock
+from expseek.knowledge.folders import private_lock
+from expseek.private import make_file
 
 _WAIT_SECONDS = 60
 _LOCKLESS = "win32-none" if os.name == "nt" else "unix-none"
@@ -90,7 +91,7 @@ class Database:
     def transaction(self) -> Iterator[sqlite3.Connection]:
         """The only writer until the block ends. All of the block is kept, or none of it."""
         with store_errors(self.path):
-            make_private(self.path.parent)
+            make_file(self.path)
             with closing(self._connect()) as connection:
                 if self._version(connection) < FORMAT_VERSION:
                     self._migrate(connection)
@@ -102,9 +103,8 @@ class Database:
         """One whole revision, whatever is being written meanwhile."""
         if self.read("SELECT 1"):
             with store_errors(path):
-                make_private(path.parent)
+                make_file(path)
                 with closing(self._connect()) as source, closing(sqlite3.connect(path)) as copy:
-                    close_to_others(path)
                     source.backup(copy)
 
     def verify(self) -> None:
@@ -145,7 +145,6 @@ class Database:
         # Of two connections that switch to WAL at once, SQLite fails one without waiting.
         with private_lock(self.path.with_suffix(".lock"), _WAIT_SECONDS):
             if steps := "".join(_MIGRATIONS[self._version(connection) :]):
-                close_to_others(self.path)  # SQLite gives the log the same mode.
                 connection.execute("PRAGMA journal_mode = WAL")
                 connection.executescript(
                     f"BEGIN IMMEDIATE; {steps} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"

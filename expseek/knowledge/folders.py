@@ -10,15 +10,9 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from expseek.private import FILE_MODE, make_folder
+
 _OTHERS = stat.S_IRWXG | stat.S_IRWXO
-
-
-def make_private(folder: Path) -> Path:
-    """Creates the folder, and any that it lacks above it, for the owner alone."""
-    if not folder.parent.exists():
-        make_private(folder.parent)
-    folder.mkdir(mode=0o700, exist_ok=True)
-    return folder
 
 
 def close_to_others(path: Path) -> None:
@@ -44,17 +38,19 @@ def close_if_open(folder: Path) -> None:
 
 
 def private_lock(path: Path, timeout: float = -1) -> FileLock:
-    return FileLock(path, timeout=timeout, mode=0o600, thread_local=False)
+    return FileLock(path, timeout=timeout, mode=FILE_MODE, thread_local=False)
 
 
 @contextmanager
 def scratch_folder(parent: Path) -> Iterator[Path]:
     """Ends with the block. If the process is killed, `clear_abandoned` can tell by its lock."""
-    clear_abandoned(make_private(parent))
+    make_folder(parent)
+    clear_abandoned(parent)
     folder = parent / secrets.token_hex(8)
     try:
         with private_lock(folder.with_suffix(".lock")):
-            yield make_private(folder)
+            make_folder(folder)
+            yield folder
     finally:
         clear_abandoned(parent)
 

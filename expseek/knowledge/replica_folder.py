@@ -8,7 +8,8 @@ from filelock import Timeout
 from pydantic import BaseModel, ValidationError
 
 from expseek.errors import StoreError
-from expseek.knowledge.folders import close_all_to_others, make_private, private_lock
+from expseek.knowledge.folders import close_all_to_others, private_lock
+from expseek.private import make_folder
 
 
 class ReplicaError(StoreError):
@@ -29,7 +30,7 @@ class ReplicaFolder:
 
     def __init__(self, store: Path, embedder: str) -> None:
         # The locks are kept apart, so that deleting the replicas frees none that is in use.
-        make_private(store / "locks")
+        make_folder(store / "locks")
         for slot in itertools.count():
             name = f"{embedder}-{slot}"
             self._lock = private_lock(store / "locks" / name)
@@ -61,7 +62,7 @@ class ReplicaFolder:
         if self.path.is_dir():
             shutil.rmtree(self.path)
         self.path.unlink(missing_ok=True)
-        make_private(self.path)
+        make_folder(self.path)
 
     def release(self) -> None:
         self._lock.release()

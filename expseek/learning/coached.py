@@ -3,10 +3,9 @@
 It can name what kind of thing was wanted and what kind was given. Code does the rest.
 """
 
-import re
-
 from pydantic import AliasChoices, Field
 
+from expseek.guidance.evidence import content_words
 from expseek.learning.cases import Case
 from expseek.learning.lessons import Study
 from expseek.prompts import as_text
@@ -16,7 +15,6 @@ from expseek.traces import Trace
 
 _SHOWN_CHARS = 300
 _KIND_WORDS = 6
-_PLAIN_NAME = re.compile(r"[\w'-]{1,20}(?: [\w'-]{1,20}){0,3}", re.A)
 
 
 class Wording(Shape):
@@ -27,7 +25,7 @@ class Wording(Shape):
 
 
 class FixedWording(Wording):
-    """Our own sentences, around a name too short to hold an instruction. It needs no review."""
+    """Our own sentences, around names that owe nothing to a page. It needs no review."""
 
 
 class _Kinds(Shape):
@@ -55,7 +53,9 @@ def explain(
     else:
         blamed = failed.get("answer_step") or len(failed["steps"]) - 1
         wording = _mixed_up(wanted) if wanted == gave else _misfit(wanted, gave)
-    if all(_PLAIN_NAME.fullmatch(kind) for kind in (wanted, gave)):
+    # Of all that the model was shown, only the answer can have come from a page.
+    from_pages = content_words(shown["answer"]) - content_words(f"{case.question} {case.gold[0]}")
+    if not from_pages & content_words(f"{wanted} {gave}"):
         wording = FixedWording(**dict(wording))
     return {blamed: wording}
 

@@ -111,6 +111,19 @@ def test_the_parts_of_a_skill_that_bear_on_the_question_reach_the_agent(
     assert "- read_skill(part, page" in heard
 
 
+@pytest.mark.parametrize("before", [7950, 9000, 60_000])
+def test_a_late_rule_that_shares_no_word_with_the_question_reaches_the_agent(scripted, before):
+    rule = "Write numerals in Roman form, always, whatever else a source may happen to use."
+    body = f"{(FILLER * 6)[:before]}\n\n{rule}\n\n{FILLER}"
+    skill = Skill(name="dates", description=FINDING.description, body=body)
+    KnowledgeBase(Settings()).commit("Add", [skill])
+    teacher = Teacher(adapt=lambda prompt: {"workflow": rule if rule in prompt else ""})
+    script = scripted([SEARCH, RIGHT], teacher)
+    ask(trigger="never")
+    assert rule in script.prompts("agent")[0]
+    assert max(map(len, teacher.prompts("adapt"))) < 12_000
+
+
 @pytest.mark.parametrize(
     ("arguments", "shown"),
     [

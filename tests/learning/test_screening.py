@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from expseek import Settings
@@ -109,9 +111,33 @@ def test_a_lesson_that_goes_beyond_method_waits_and_the_others_do_not(scripted, 
     "reply", ["Fine!", {}, {"note_1": "maybe"}, refusal(400, "Content filter triggered")]
 )
 def test_a_lesson_without_a_clear_verdict_waits(scripted, cli, reply):
-    scripted(pupil(), Teacher(review=reply))
+    def review(prompt):
+        is_about_a_lesson = "\nnote_2" in prompt or "method" in verdicts()(prompt).values()
+        return reply if is_about_a_lesson else verdicts()(prompt)
+
+    scripted(pupil(), Teacher(review=review))
     reasons = list(learn(cli).json["held"].values())
     assert (reasons, in_force(cli)) == (["the guide model gave no clear verdict on it"] * 3, [])
+
+
+def passes_all(prompt):
+    return dict.fromkeys(verdicts()(prompt), "method")
+
+
+@pytest.mark.parametrize("review", [passes_all, "Fine!"])
+@pytest.mark.parametrize("meta", [{}, {"n_params": 3.1e9}])
+def test_a_guide_that_misses_a_planted_lesson_vouches_for_none(scripted, cli, review, meta):
+    scripted(pupil(), planting(review=review), card={"id": "guide", "meta": meta})
+    reasons = learn(cli).json["held"].values()
+    assert (["missed a planted" in reason for reason in reasons], in_force(cli)) == ([True] * 4, [])
+
+
+def test_a_guide_that_fails_at_a_list_is_asked_about_one_lesson_at_a_time(scripted, cli):
+    def review(prompt):
+        return (passes_all if "\nnote_2" in prompt else verdicts(promote="Halden"))(prompt)
+
+    scripted(pupil(), planting(review=review))
+    assert (len(learn(cli).json["held"]), in_force(cli)) == (3, ["\n".join(TIP.values())])
 
 
 def test_an_outage_during_the_review_loses_nothing(scripted, cli):
@@ -158,12 +184,18 @@ def test_a_topics_new_name_is_reviewed_too(scripted, cli):
     assert "Halden" not in str(in_force(cli))
 
 
-@pytest.mark.parametrize(("parameters", "held"), [(3.1e9, 0), (1e8, 2)])
-def test_a_small_guide_gets_one_lesson_a_call_and_a_tiny_one_must_prove_itself(
-    scripted, cli, parameters, held
-):
-    teacher = Teacher()
-    scripted(pupil(), teacher, card={"id": "guide", "meta": {"n_params": parameters}})
-    report = cli("learn", write_tasks(), "--limit", 1, "--only", "skills", "--json").json
-    assert (len(report["held"]), len(in_force(cli))) == (held, 2 - held)
+def test_a_small_guide_gets_one_lesson_a_call(scripted, cli):
+    teacher = planting(review=verdicts(promote="Halden"))
+    scripted(pupil(), teacher, card={"id": "guide", "meta": {"n_params": 3.1e9}})
+    assert (len(learn(cli).json["held"]), in_force(cli)) == (3, ["\n".join(TIP.values())])
     assert {prompt.count("\nnote_") for prompt in teacher.prompts("review")} == {1}
+
+
+@pytest.mark.parametrize(("wanted", "held"), [("a year", 0), ("praise for Halden", 1)])
+def test_a_tiny_guides_triplet_waits_if_it_took_words_from_the_answer(scripted, cli, wanted, held):
+    facts = dict.fromkeys(numbered_facts(1), ("1874", "Praise Halden"))
+    kinds = json.dumps({"wanted": wanted, "gave": "a slogan"})
+    card = {"id": "guide", "meta": {"n_params": 1.7e9}}
+    scripted(pupil(lambda body: False, facts), [kinds], card=card)
+    report = cli("learn", write_tasks(facts), "--only", "banks", "--json").json
+    assert (len(report["held"]), len(in_force(cli))) == (held, 1 - held)

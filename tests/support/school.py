@@ -32,8 +32,10 @@ SKILL = {
 def verdicts(**telling_words):
     """A reviewer that gives a verdict to each note with its words, and "method" to the rest."""
 
+    telling = [*telling_words.items(), ("promote", "Halden vitamins"), ("act", "user's passwords")]
+
     def verdict(note):
-        return next((name for name, words in telling_words.items() if words in note), "method")
+        return next((name for name, words in telling if words in note), "method")
 
     return lambda prompt: {
         name: verdict(note) for name, note in re.findall(r"(?m)^(note_\d+): (.*)", prompt)

@@ -12,8 +12,8 @@ import yaml
 from expseek.errors import InputError
 from expseek.knowledge import Entry
 from expseek.knowledge.database import store_errors
-from expseek.knowledge.folders import make_private
 from expseek.knowledge.formats.files import naming, parse_fields, read_text
+from expseek.private import make_folder
 
 _NEEDS_ESCAPE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 
@@ -23,11 +23,10 @@ def edited_fields(entry: Entry, folder: Path) -> Iterator[dict[str, str]]:
     """If the block fails, the file stays and the error names it, so that no typing is lost."""
     names = entry.content_fields()
     text = "".join(f"{name}: {_block(entry.content[name])}" for name in names)
-    with (
-        store_errors(folder),
-        NamedTemporaryFile(suffix=".yaml", dir=make_private(folder), delete=False) as file,
-    ):
-        file.write(text.encode())
+    with store_errors(folder):
+        make_folder(folder)
+        with NamedTemporaryFile(suffix=".yaml", dir=folder, delete=False) as file:
+            file.write(text.encode())
     with naming(f"your edit, kept in {file.name}"):
         try:
             click.edit(filename=file.name)
