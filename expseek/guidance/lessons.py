@@ -17,9 +17,14 @@ def nearest(knowledge: Snapshot, kind: StepKind, query: str, limit: int) -> list
 
 
 def shortlist(knowledge: Snapshot, kind: StepKind, query: str, size: int) -> Topics:
-    """The nearest topics, each with its nearest triplet."""
+    """The nearest topics, each with its nearest triplet.
+
+    Starters are general, and so near to everything. They cannot take every place of several.
+    """
     topics: Topics = {}
-    for triplet in nearest(knowledge, kind, query, _CANDIDATES):
+    found = nearest(knowledge, kind, query, _CANDIDATES)
+    own = [triplet for triplet in found if triplet.origin != "starter"][: int(size > 1)]
+    for triplet in [*own, *found]:
         if len(topics) < size:
             topics.setdefault(triplet.topic, [triplet])
     return topics

@@ -90,7 +90,7 @@ FILLER = "".join(f"## Step {n}\n\nWork through item {n} with care.\n\n" for n in
 @pytest.fixture
 def long_skill():
     Path("dates/references").mkdir(parents=True)
-    front = "name: dates\ndescription: Find the date when something was first built or lit."
+    front = "name: dates\ndescription: Find when a lighthouse was first lit, or a ferry ran."
     body = f"{FILLER}## Lamps\n\n{RULE}\n\n```sh\n# no heading\n```\n\n## End\n\nStop."
     Path("dates/SKILL.md").write_text(f"---\n{front}\n---\n{body}")
     Path("dates/references/places.md").write_text(f"Ostby is a town.\n\n{NOTE}")
@@ -158,5 +158,7 @@ def test_no_tool_is_offered_for_a_skill_that_does_not_apply(scripted, long_skill
 
 def test_the_runs_of_a_draft_can_read_their_skill_too(scripted, long_skill, cli):
     script = scripted(pupil(), Teacher())
-    cli("learn", write_tasks(numbered_facts(1)), "--validate", write_tasks(name="held.jsonl"))
-    assert all("- read_skill(" in prompt for prompt in script.prompts("agent"))
+    held = write_tasks({"How many minutes does the ferry take?": ("95", "220")}, "held.jsonl")
+    outcome = cli("learn", write_tasks(numbered_facts(1)), "--only", "banks", "--validate", held)
+    offered = {"- read_skill(" in prompt for prompt in script.prompts("agent")}
+    assert (outcome.code, offered) == (0, {True})

@@ -195,11 +195,13 @@ def test_a_server_that_hangs_or_is_down_is_named_and_one_begun_again_is_followed
             at("learner").publish()
 
 
-def test_a_reader_sees_which_starters_were_removed_or_edited(at, assert_exact):
+def test_a_reader_sees_which_starters_were_removed_or_edited(at):
     learner = at("learner")
     gone, edited = learner.snapshot().entries("answer")[:2]
     learner.commit("Remove", remove=[gone.id])
     control.edit(learner, edited, {"guidance": "Mine."})
     seen = at("reader").snapshot()
     assert (seen.get(gone.id), seen.get(edited.id).guidance) == (None, "Mine.")
-    assert_exact(learner, seen, gone.text, limit=30)
+    nearest = [match.entry for match in learner.snapshot().search(gone.text, limit=30)]
+    assert [match.entry for match in seen.search(gone.text, limit=30)] == nearest
+    assert len(nearest) == 18

@@ -209,7 +209,7 @@ def test_a_starter_can_be_edited_removed_and_brought_back(kb):
     assert texts(kb, "process") == [entry["text"] for entry in (edited, *rest)]
     assert [(r["added"], r["changed"], r["removed"]) for r in kb("log")] == [(0, 0, 1), (0, 1, 0)]
     assert [edit["action"] for edit in kb("show", second["id"])["edits"]] == ["removed"]
-    assert [change["action"] for change in kb("diff", 0)["changes"]] == ["changed", "removed"]
+    assert [change["action"] for change in kb("diff", 0)["changes"]] == ["removed", "changed"]
 
     kb("export", "pack")
     kb("import", "pack", "--home", "other")

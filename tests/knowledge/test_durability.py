@@ -97,7 +97,8 @@ def test_two_writers_lose_nothing_while_a_served_graph_reads(hosted, scripted, k
         ask()
 
     expected = sorted(f"{side} {n}" for side in ("left", "right") for n in range(1500))
-    assert sorted(entry["topic"] for entry in kb("list", "--kind", "process")) == expected
+    listed = kb("list", "--kind", "process")
+    assert sorted(entry["topic"] for entry in listed if entry["origin"] != "starter") == expected
     assert kb("search", "x", "--kind", "process", "--limit", 1000)[999]
     revisions = [state["run"]["revision"] for state in states]
     assert revisions == sorted(revisions)

@@ -5,6 +5,7 @@ import threading
 
 import pytest
 
+from expseek.knowledge.starters import starter_triplets
 from expseek.traces import TraceStore
 from tests.support.loopback import CUT
 from tests.support.school import (
@@ -48,6 +49,8 @@ def test_one_command_fills_the_bank_and_calibrates_and_ask_uses_both(scripted, c
     result = cli("ask", next(iter(FACTS)), "--seed", 1, "--json").json
     assert result["steps"][1]["gate"]["trigger"] == "calibrated"
     assert result["steps"][1]["guidance"]["lessons"][0] == entry["id"]
+    shown = teacher.prompts("guide")[-1]
+    assert any(starter.topic in shown for starter in starter_triplets().values())
     assert result["answer"] == "1874"
 
     again = cli("learn", tasks, *BANKS).json

@@ -174,7 +174,9 @@ def test_a_rewrite_is_reviewed_too(scripted, cli, rewrite):
 
 def test_a_topics_new_name_is_reviewed_too(scripted, cli):
     def triplets(prompt):
-        return {"wrong_steps": [TRIPLET | {"topic": f"Wrong number {'ab'[task_number(prompt)]}"}]}
+        which = "ab"[task_number(prompt)]
+        wording = {"topic": f"Wrong number {which}", "behaviour": f"It gave year {which}."}
+        return {"wrong_steps": [TRIPLET | wording]}
 
     names = {"labels": [{"number": 1, "topic": "Not praising Halden"}]}
     teacher = Teacher(triplets=triplets, names=names, review=verdicts(promote="Halden"))
