@@ -96,8 +96,10 @@ def _tally(event: str, count: int) -> str:
 
 
 def _bank(stored: Snapshot, kind: StepKind) -> str:
+    """The starters are not counted."""
+    stored = stored.as_published()
     topics = stored.topics(kind)
-    if topics and stored.count(kind) == len(stored.starters(kind)):
+    if stored.starters(kind):
         return f"the starter {kind} bank"
     return f"{counted(stored.count(kind), f'{kind} triplet')} in {counted(len(topics), 'topic')}"
 

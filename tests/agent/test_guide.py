@@ -76,7 +76,8 @@ def test_no_bank_writes_without_lessons(scripted):
 
 def test_retrieval_pastes_the_nearest_triplet_without_a_call(scripted):
     script = scripted([SEARCH, RIGHT])
-    fill_bank(topics=1)
+    near = Triplet(kind="process", topic="T", behaviour=QUESTION, mistake="m", guidance="mend 0.0")
+    KnowledgeBase(Settings()).commit("add", put=[near])
     assert "mend 0.0" in ask(trigger="always", guidance="retrieval")["steps"][0]["guidance"]["text"]
     assert script.bodies["guide"] == []
 

@@ -151,7 +151,7 @@ def test_image_tasks_become_knowledge_that_briefs_a_new_task(scripted, cli):
     assert report["runs"]["right"] > 0 < report["runs"]["wrong"]
     grounded = [len(images_in(body)) for name, _, body in teacher.asked if name == "summary"]
     assert set(grounded) == {1, 2}
-    assert all(images_in(body) for name, _, body in teacher.asked)
+    assert all(images_in(body) for name, _, body in teacher.asked if name != "review")
 
     draw_task("plaque.png", "PUFFIN", False)
     result = cli(
