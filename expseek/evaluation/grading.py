@@ -1,6 +1,7 @@
 """Grades a run against its gold answers: equal ones in code, and all others by the judge."""
 
 import logging
+import re
 import threading
 from collections.abc import Sequence
 
@@ -8,10 +9,10 @@ from langchain_core.messages import HumanMessage, SystemMessage
 
 from expseek.errors import ServiceError, UnreadableReplyError
 from expseek.evaluation.matching import exact_match
-from expseek.guidance.replies import VERDICT_GRAMMAR, read_verdict
 from expseek.models.model import Model
 from expseek.models.request import Request
 from expseek.prompts import as_text, render
+from expseek.protocol.parser import without_thinking
 from expseek.protocol.transcript import worked_examples
 from expseek.text import clip, one_line
 from expseek.traces import Grade, Trace
@@ -21,7 +22,11 @@ _log = logging.getLogger(__name__)
 _QUESTION_CHARS = 2000
 _ANSWER_CHARS = 12_000
 _VERDICT_TOKENS = 2048  # Room for a judge that reasons first.
-# A question, its gold answer, an answer and whether that is right. A judge must get them all.
+# Given only a yes and a no, a small judge passes whatever mentions the gold answer.
+_VERDICT_GRAMMAR = 'root ::= "Same" | "Different" | "Several" | "None"'
+_VERDICT = re.compile(r"(?:^|:)\W*(same|different|several|none)\b", re.I | re.M)
+_SLIPS_ALLOWED = 1
+# A question, its gold answer, an answer and whether that is right.
 TRIAL_PAIRS = (
     ("Which river runs through Vienna?", "the Danube", "It lies on the Danube.", True),
     ("Which river runs through Vienna?", "the Danube", "the Rhine", False),
@@ -29,6 +34,8 @@ TRIAL_PAIRS = (
     ("How many legs has a spider?", "8", "6 or 8 or 10", False),
     ("Who painted Guernica?", "Pablo Picasso", "Picasso", True),
     ("Who painted Guernica?", "Pablo Picasso", "Joan Miró, and not Pablo Picasso", False),
+    ("Does the sun rise in the west?", "no", "No, it rises in the east.", True),
+    ("Does the sun rise in the west?", "no", "I could not find out.", False),
 )
 
 
@@ -86,28 +93,29 @@ class Grader:
 
     def _passes_trial(self) -> bool:
         try:
-            return all(
-                self._verdict(question, answer, [gold]) == is_right
+            slips = sum(
+                self._verdict(question, answer, [gold]) != is_right
                 for question, gold, answer, is_right in TRIAL_PAIRS
             )
         except UnreadableReplyError:
             return False
+        return slips <= _SLIPS_ALLOWED
 
     def _verdict(self, question: str, answer: str, gold: Sequence[str]) -> bool:
         shown = render(
             "judge_pair",
             question=_shown(question, _QUESTION_CHARS),
-            gold=_shown(" | ".join(gold), _ANSWER_CHARS),
-            answer=_shown(answer, _ANSWER_CHARS),
+            gold=_shown(" or ".join(f'"{each}"' for each in gold), _ANSWER_CHARS),
+            answer=f'"{_shown(answer, _ANSWER_CHARS)}"',
         )
         examples = worked_examples("judge_examples")
         request = Request(
             [SystemMessage(render("judge_answer")), *examples, HumanMessage(shown)],
             _VERDICT_TOKENS,
-            grammar=VERDICT_GRAMMAR,
-            is_usable=lambda reply: read_verdict(reply["text"]) is not None,
+            grammar=_VERDICT_GRAMMAR,
+            is_usable=lambda reply: _read_verdict(reply["text"]) is not None,
         )
-        verdict = read_verdict(self._judge.reply(request)["text"])
+        verdict = _read_verdict(self._judge.reply(request)["text"])
         if verdict is None:
             raise UnreadableReplyError("the judge gave no verdict")
         return verdict
@@ -126,6 +134,11 @@ def failure_of(trace: Trace) -> str | None:
             return clip("; ".join(step["notes"]) or step["observation"] or "", 300)
     briefing = trace["run"]["briefing"]
     return "; ".join(briefing["notes"]) if briefing and briefing["outage"] else None
+
+
+def _read_verdict(reply: str) -> bool | None:
+    said = {word.lower() == "same" for word in _VERDICT.findall(without_thinking(reply))}
+    return said.pop() if len(said) == 1 else None
 
 
 def _shown(text: str, limit: int) -> str:

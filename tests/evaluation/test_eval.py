@@ -45,7 +45,7 @@ def test_arms_are_compared_on_shared_steps_and_a_rerun_is_free(scripted, cli):
 
 
 def test_every_arm_runs_and_is_tabled(scripted, cli):
-    script = scripted(pupil(right_when_guided), judge=["NO"])
+    script = scripted(pupil(right_when_guided), judge=["Different"])
     options = ("--arms", ",".join(ARMS), "--band", "answer=0.4:0.5", "--judge-model", "judge")
     table = cli("eval", write_tasks(), *options).out
     arms = cli("eval", write_tasks(), *options, "--json").json["arms"]

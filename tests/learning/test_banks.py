@@ -156,7 +156,7 @@ def test_an_outage_teaches_nothing_and_is_retried(scripted, cli):
     first = cli(*command).json
     assert (first["runs"]["wrong"], teacher.asked) == (0, [])
     assert first["runs"]["unscored"] == len(first["failures"]) > 0
-    script.replies["judge"] = ["NO"]
+    script.replies["judge"] = ["Different"]
     assert cli(*command).json["runs"]["wrong"] == first["runs"]["unscored"]
     assert len(script.bodies["agent"]) == 4 * 5 * 2
     assert len(own(cli, "answer")) == 1

@@ -157,7 +157,7 @@ def test_eval_says_how_old_its_replays_are_and_a_stopped_fresh_job_uses_none(scr
 @pytest.mark.parametrize("command", ["eval", "learn"])
 def test_a_report_says_when_the_judge_is_not_trusted(scripted, serve, cli, command):
     scripted(pupil(lambda body: False), Teacher())
-    message = {"role": "assistant", "content": "YES"}
+    message = {"role": "assistant", "content": "Same"}
     agreeable = serve(lambda _: {"choices": [{"index": 0, "message": message}]})
     job = (command, write_tasks(), "--limit", 1, "--rollouts", 1)
     assert cli(*job, "--json").json["judge"] == {"model": "guide", "trusted": True}

@@ -74,13 +74,15 @@ def prompt_of(body):
 
 def pair_to_judge(body):
     """The gold answer and the answer in a request for a grade; None for any other request."""
-    found = re.search(r"\nKey: (.*)\nStudent: <answer>(.*)</answer>\Z", prompt_of(body))
+    found = re.search(r'\nCorrect answer: "(.*)"\nGiven answer: "(.*)"\Z', prompt_of(body))
     return found and found.groups()
 
 
-def fair_judge(otherwise="NO"):
+def fair_judge(otherwise="Different"):
     """Passes the judge's trial, and gives this reply for every other pair."""
-    known = {(gold, given): "YES" if right else "NO" for _, gold, given, right in TRIAL_PAIRS}
+    known = {
+        (gold, given): "Same" if right else "Different" for _, gold, given, right in TRIAL_PAIRS
+    }
     return lambda body: known.get(pair_to_judge(body), otherwise)
 
 
@@ -88,7 +90,7 @@ class Script:
     """Replies by model name, from a list whose last item repeats, or from a function of the body.
 
     A reply is text, (text, entropy), a whole completion, a Response or CUT. Unless a model is
-    named `judge`, requests for a grade are kept apart in `graded`, and get a fair judge's NO.
+    named `judge`, requests for a grade are kept apart in `graded`, and a fair judge fails them.
     """
 
     def __init__(self, card=None, **replies):
