@@ -33,6 +33,10 @@ class ToolCall(TypedDict):
 class Passage(TypedDict):
     source: str
     text: str
+    found: NotRequired[str]
+    """The text without what the model itself put there, if it put anything."""
+    about: NotRequired[str]
+    """The tool's name and arguments, which say what a bare result is about."""
 
 
 class Citation(TypedDict):
@@ -151,6 +155,10 @@ class Run(TypedDict):
     seed: int
     revision: int
     options: dict[str, Any]
+    work: NotRequired[str]
+    """A digest of where the agent looks. A confidence holds only for the work it was fitted on."""
+    host_tools: NotRequired[list[str]]
+    """Under the middleware, a line on each of the agent's tools."""
 
 
 def blank_run(question: str, *, model: str, seed: int = 0) -> Run:

@@ -64,7 +64,7 @@ def take_up(graph: Graph, agent: Agent, trace: Trace, thread: RunnableConfig, st
     if settings.docs:
         check_documents(settings)
     run = trace["run"].copy()
-    check_can_abstain(settings, run["model"], agent.knowledge.snapshot(run["revision"]))
+    check_can_abstain(settings, run, agent.knowledge.snapshot(run["revision"]))
     state = state_of(trace)
     steps, bands, options = state["steps"], state["bands"], run_options(settings)
     measured = next((each for each in steps if each["entropy"] is not None), None)

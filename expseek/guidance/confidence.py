@@ -4,7 +4,7 @@ import math
 
 from expseek.guidance import evidence
 from expseek.knowledge import Calibration, Snapshot
-from expseek.records import Run, Step, run_images
+from expseek.records import Run, Step
 from expseek.text import count_words, terms
 
 Features = dict[str, float]
@@ -14,8 +14,6 @@ ENTROPY = ("entropy", "guided")
 EVIDENCE = ("unsupported", "echo", "verbatim", "relevance", "wordy")
 SECOND_LOOK = ("repeated", "reread", "marked", "marked_surely", "other_marked_surely")
 FEATURES = (*ENTROPY, *EVIDENCE, *SECOND_LOOK)
-
-_SHORT_ANSWER_WORDS = 6
 
 
 def features(run: Run, steps: list[Step], index: int) -> Features | None:
@@ -31,10 +29,10 @@ def features(run: Run, steps: list[Step], index: int) -> Features | None:
     return {
         "entropy": entropy,  # The first answer's: guidance lowers it, whether it helps or not.
         "guided": index != answers[0]["index"],
-        "unsupported": not (run_images(run, steps) or evidence.is_supported(answer, run, steps)),
+        "unsupported": evidence.is_unsupported(answer, run, steps),
         "echo": evidence.echoes(answer, run["question"]),
         **_placement(answer, run["question"], steps),
-        "wordy": math.log(max(1, count_words(answer) / _SHORT_ANSWER_WORDS)),
+        "wordy": math.log(max(1, count_words(answer) / evidence.SHORT_ANSWER_WORDS)),
         "repeated": sum(evidence.content_words(s["answer"] or "") == said for s in answers) > 1,
         "reread": reading is not None,
         "marked": marked,
@@ -62,7 +60,13 @@ def probability(weights: dict[str, float], values: Features) -> float:
 
 
 def fitted_for(run: Run, steps: list[Step], knowledge: Snapshot) -> Calibration | None:
-    """Like a band, a confidence belongs to one model and one k."""
+    """Like a band, a confidence belongs to one model and one k, and also to one kind of work."""
     first = next((step for step in steps if step["answer"]), None)
     fit = first and knowledge.calibration(run["model"], first["top_logprobs"], "confidence")
-    return fit if fit and fit.usable and INTERCEPT in fit.weights else None
+    return fit if fit and holds_for(fit, run) else None
+
+
+def holds_for(fit: Calibration, run: Run) -> bool:
+    fitted_on = fit.report.get("work")
+    is_alike = isinstance(fitted_on, list) and run.get("work") in fitted_on
+    return is_alike and fit.usable and INTERCEPT in fit.weights

@@ -9,13 +9,15 @@ from typing import NamedTuple
 
 from cachetools import LRUCache, cached
 from py_rust_stemmers import SnowballStemmer
+from text_to_num import alpha2digit
 
-from expseek.records import Citation, Passage, Run, Step
-from expseek.text import terms
+from expseek.records import Citation, Passage, Run, Step, run_images
+from expseek.text import count_words, terms
 from expseek.tools.passages import sentences
 from expseek.tools.ranking import best_first, stemmed_relevance, stems
 
 _ENOUGH = 0.5
+SHORT_ANSWER_WORDS = 6
 _MOST_CITATIONS = 3
 _MOST_OPERANDS = 30
 _RANK_BONUS = 0.3
@@ -84,7 +86,7 @@ def echoes(answer: str, question: str) -> bool:
 
 def is_supported(answer: str, run: Run, steps: list[Step]) -> bool:
     """Whether most words that the answer adds to the question were read, and every number."""
-    texts = [passage["text"] for passage in _read(steps)]
+    texts = list(map(source_text, _read(steps)))
     texts += [text for turn in run["earlier_turns"] for text in (turn["question"], turn["answer"])]
     sources = [passage["source"] for passage in _read(steps)]
     if addresses := _addresses(answer):
@@ -92,9 +94,46 @@ def is_supported(answer: str, run: Run, steps: list[Step]) -> bool:
             return False
         texts += sources
     read, answer = " ".join(texts), _with_operands(answer, run["question"], steps)
-    known, claim = _words_and_han(read), claim_of(answer, run["question"])
-    invented = _numbers(_ADDRESS.sub(" ", answer)) - _numbers(f"{read} {run['question']}")
+    known, claim = _words_and_han(read), _claim(answer, run, steps)
+    invented = _invents_figures(answer, f"{read} {run['question']}")
     return bool(known) and not invented and (not claim or len(claim & known) > _ENOUGH * len(claim))
+
+
+def is_unsupported(answer: str, run: Run, steps: list[Step]) -> bool:
+    """False also where words cannot tell. What was seen in an image leaves none to check."""
+    if run_images(run, steps) or is_supported(answer, run, steps):
+        return False
+    if "host_tools" not in run:
+        return True
+    # A host's agent also greets, explains and reports what it did, in words of its own.
+    told = [text for turn in run["earlier_turns"] for text in (turn["question"], turn["answer"])]
+    known = [run["instructions"], run["question"], *told, *map(source_text, _read(steps))]
+    has_looked = any(step["tool_calls"] for step in steps)
+    if run["host_tools"] and _invents_figures(answer, " ".join(known)):
+        return True
+    is_bare = has_looked and count_words(answer) <= SHORT_ANSWER_WORDS
+    return is_bare and not _claim(answer, run, steps) & _words_and_han(" ".join(known))
+
+
+def source_text(passage: Passage) -> str:
+    return passage.get("found", passage["text"])
+
+
+def figures_in(text: str) -> set[Decimal]:
+    """Its numbers, in digits or in words."""
+    return _numbers(alpha2digit(text, "en", 0))
+
+
+def _invents_figures(answer: str, known: str) -> bool:
+    stated = _numbers(_ADDRESS.sub(" ", answer)) - _numbers(known)
+    return bool(stated and stated - figures_in(known))
+
+
+def _claim(answer: str, run: Run, steps: list[Step]) -> set[str]:
+    """What it adds to the question, and to the subjects that the tools were asked about."""
+    claim = claim_of(answer, run["question"])
+    subjects = content_words(" ".join(passage.get("about", "") for passage in _read(steps)))
+    return (claim - subjects) or claim
 
 
 def cite(answer: str, run: Run, steps: list[Step]) -> list[Citation]:
@@ -102,8 +141,11 @@ def cite(answer: str, run: Run, steps: list[Step]) -> list[Citation]:
     if not answer or not is_supported(answer, run, steps):
         return []
     answer = _with_operands(answer, run["question"], steps)
-    asked, uncited = content_words(run["question"]), claim_of(answer, run["question"])
-    quotes = [(_words_and_han(each.quote), each.cited()) for each in _sentences(steps)]
+    asked, uncited = content_words(run["question"]), _claim(answer, run, steps)
+    found: dict[str, set[str]] = {}
+    for passage in _read(steps):
+        found.setdefault(passage["source"], set()).update(_words_and_han(source_text(passage)))
+    quotes = [(_words_and_han(s.quote) & found[s.source], s.cited()) for s in _sentences(steps)]
     citations: list[Citation] = []
     least = max(1, len(uncited) // 4)
     while quotes and len(citations) < _MOST_CITATIONS:
@@ -129,7 +171,8 @@ def bearing_on(question: str, steps: list[Step]) -> list[Citation]:
 
 def unanswered(question: str, steps: list[Step]) -> list[str]:
     """The question's words that nothing read has."""
-    known = set[str]().union(*(_shared_words(each["text"], question) for each in _read(steps)))
+    texts = (text for each in _read(steps) for text in (each["text"], each.get("about", "")))
+    known = set[str]().union(*(_shared_words(text, question) for text in texts))
     return [word for word in dict.fromkeys(terms(question)) if content_words(word) - known]
 
 
@@ -168,8 +211,9 @@ def _sentences(steps: list[Step]) -> list[_Sentence]:
     found: dict[tuple[str, str], _Sentence] = {}
     for step in steps:
         for rank, passage in enumerate(step["passages"]):
-            for each in _split(passage["source"], passage["text"], rank):
-                found.setdefault(each[:2], each)
+            if passage.get("found") != "":
+                for each in _split(passage["source"], passage["text"], rank):
+                    found.setdefault(each[:2], each)
     return list(found.values())
 
 

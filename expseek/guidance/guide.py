@@ -13,7 +13,7 @@ from expseek.knowledge import Snapshot, Triplet
 from expseek.models.model import Model
 from expseek.models.request import Reply, Request
 from expseek.models.roles import Models
-from expseek.prompts import render
+from expseek.prompts import as_text, render
 from expseek.protocol.pictures import pictures_of, with_pictures
 from expseek.protocol.transcript import Frame, conversation, digest
 from expseek.records import Citation, Guidance, Reading, Run, Step
@@ -205,7 +205,9 @@ class Guide:
                 Request(messages, most, seed=seeded, grammar=grammar, needs_images=False)
             )
 
-        if model is self.models.agent:  # Its server has the agent's prompt cached.
+        # Its server has the agent's prompt cached. But a guide takes worked examples for the run.
+        room = self._room
+        if model is self.models.agent and not self.frame.coached:
             trimmed = self._step["trimmed"]
             try:
                 return ask(
@@ -213,10 +215,12 @@ class Guide:
                 )
             except ContextFullError:
                 room = _EMBEDDED
-        else:
-            room = self._room
         history = digest(self.run["question"], self.steps, room.history_chars)
-        prompt = f"{render('guide_history', history=history)}\n\n{request}"
+        parts = [render("guide_history", history=history), request]
+        if "host_tools" in self.run:
+            tools = clip("\n".join(self.run["host_tools"]), room.history_chars // 2) or "(none)"
+            parts.insert(0, render("guide_tools", tools=as_text(tools)))
+        prompt = "\n\n".join(parts)
         shown = [*self.run["images"], *self._step["images"]]
         pictures = pictures_of(self.frame.images, shown, self.run, self.steps)
         return ask([HumanMessage(with_pictures(prompt, pictures))])

@@ -1,16 +1,23 @@
 """Plain signs that a run is going wrong. They need no logprobs and no model."""
 
-from functools import lru_cache
+import re
+from functools import cache, lru_cache
 
 import orjson
 
-from expseek.guidance.evidence import echoes, is_supported
+from expseek.guidance.evidence import echoes, is_supported, is_unsupported
+from expseek.prompts import render
 from expseek.protocol.transcript import call_text
 from expseek.records import Run, Step, StopReason, ToolCall, run_images
-from expseek.text import one_line
+from expseek.text import one_line, terms
+from expseek.tools.passages import sentences
 
 _MOST_DOUBTED_ANSWERS = 2
 _STUCK_AFTER = 3
+_OPENING_TERMS = 3
+_COPIED_TERMS = 5
+_STATEMENT = re.compile(r"\W*(the|an?|it|its|there|this|these|they|no|none|i|\d+)\b", re.I)
+_TAG = re.compile(r"</?\w+>")
 _TOOL_SIGNS = {
     "empty": "the tool result was empty",
     "error": "the tool call failed",
@@ -23,15 +30,12 @@ def sign_of_trouble(run: Run, steps: list[Step]) -> str | None:
     *earlier, step = steps
     if step["answer"] is not None:
         doubted = sum(past["kind"] == "answer" and bool(past["guidance"]) for past in earlier)
-        if run_images(run, earlier):  # What was seen leaves no words to check against.
+        if doubted >= _MOST_DOUBTED_ANSWERS or run_images(run, earlier):
             return None
-        if doubted >= _MOST_DOUBTED_ANSWERS:
-            return None
-        if not is_supported(step["answer"], run, earlier):
+        if is_unsupported(step["answer"], run, earlier):
             return "the answer is unsupported by anything read"
-        is_echo = run["options"].get("method") != "paper" and echoes(
-            step["answer"], run["question"]
-        )
+        is_ours = run["options"].get("method") != "paper" and "host_tools" not in run
+        is_echo = is_ours and echoes(step["answer"], run["question"])
         return "the answer only repeats the question" if is_echo else None
     if repeats(steps):
         return "the action repeated an earlier one"
@@ -42,6 +46,35 @@ def repeats(steps: list[Step]) -> bool:
     """Whether the latest step's tool calls were made before."""
     latest = _action(steps[-1]) if steps else []
     return bool(latest) and any(_action(past) == latest for past in steps[:-1])
+
+
+def repeats_advice(answer: str, run: Run, steps: list[Step]) -> bool:
+    """Whether it begins as a sentence of ours does, and is not borne out by what was read."""
+    said = terms(answer)
+    if answer.startswith("<guidance>"):
+        return True
+    if len(said) < _OPENING_TERMS:
+        return False
+    told = [step["guidance"]["text"] for step in steps if step["guidance"]]
+    told += [run["briefing"]["text"]] if run["briefing"] else []
+    # A guide may state a fact, such as that the sources do not say. An instruction has no subject.
+    advice = [line for text in told for line in sentences(text) if _is_instruction(line)]
+    opens_alike = any(terms(line)[:_OPENING_TERMS] == said[:_OPENING_TERMS] for line in advice)
+    copies = any(f" {' '.join(said)} ".startswith(opening) for opening in _our_openings())
+    return (opens_alike or copies) and not is_supported(answer, run, steps)
+
+
+def _is_instruction(sentence: str) -> bool:
+    return not _STATEMENT.match(sentence)
+
+
+@cache
+def _our_openings() -> list[str]:
+    reminders = [render("last_step"), render("answer_again"), render("unreadable", problem="")]
+    examples = [render("question_again", question=""), *render("agent_examples").splitlines()]
+    lines = [line for text in [*reminders, *examples] for line in sentences(_TAG.sub("", text))]
+    openings = (terms(line)[:_COPIED_TERMS] for line in lines)
+    return [f" {' '.join(words)} " for words in openings if len(words) == _COPIED_TERMS]
 
 
 def stuck(steps: list[Step]) -> StopReason | None:

@@ -14,18 +14,16 @@ from langchain.agents.middleware.types import (
     hook_config,
 )
 from langchain_core.language_models import LanguageModelLike
-from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.messages import AIMessage
 from langgraph.runtime import Runtime
 from langgraph.types import Command
 
 from expseek.middleware.calling import Handler
 from expseek.middleware.closing import close
-from expseek.middleware.prompting import guidance_text
 from expseek.middleware.state import Changes, ExperienceState, check_names_are_free, no_run
-from expseek.middleware.stepping import take_step
+from expseek.middleware.stepping import next_turn, take_step
 from expseek.models.roles import callers_model, open_models
 from expseek.operations.coach import Coach, open_coach
-from expseek.operations.messages import GUIDE_NAME
 from expseek.operations.threads import in_thread, wait_for
 from expseek.settings import Settings
 from expseek.state import Update
@@ -59,7 +57,6 @@ class ExperienceMiddleware(AgentMiddleware[ExperienceState, Any, Any]):
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Handler
     ) -> ExtendedModelResponse[Any]:
-        """Does nearly all the work, since no other hook is told the agent's model."""
         coach = self._coach_of(request.model)
         changes = Changes(request.state, coach.traces)
         response = take_step(request, handler, coach, changes)
@@ -76,14 +73,21 @@ class ExperienceMiddleware(AgentMiddleware[ExperienceState, Any, Any]):
     def after_model(self, state: ExperienceState, runtime: Runtime[Any]) -> Update | None:
         if state.get("stop_reason"):
             return {"jump_to": "end"}
-        steps = state.get("steps")
-        if not (steps and steps[-1]["kind"] == "answer" and steps[-1]["guidance"]):
-            return None
+        pending = state.get("expseek_pending")
         replies = (each.id for each in reversed(state["messages"]) if isinstance(each, AIMessage))
-        if next(replies, None) != steps[-1]["reply_id"]:
+        if not pending or next(replies, None) != pending["reply_id"]:
             return None  # Other middleware has replied in the model's place.
-        guidance = HumanMessage(guidance_text(steps[-1]), name=GUIDE_NAME)
-        return {"messages": [guidance], "jump_to": "model"}
+        with self._lock:
+            coach = self._coaches.get(pending["model_key"])
+        if coach is None:  # Another process made the call, and only it knows the guide.
+            return None
+        changes = Changes(state, coach.traces)
+        turn = next_turn(changes, coach, pending)
+        return changes.update | ({} if turn is None else {"messages": turn, "jump_to": "model"})
+
+    @hook_config(can_jump_to=["model", "end"])
+    async def aafter_model(self, state: ExperienceState, runtime: Runtime[Any]) -> Update | None:
+        return await in_thread(self.after_model, state, runtime)
 
     def after_agent(self, state: ExperienceState, runtime: Runtime[Any]) -> Update:
         changes = Changes(state, self._coach.traces)

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from langchain.agents.middleware.types import ModelRequest
-from langchain_core.messages import AnyMessage, SystemMessage, ToolMessage
+from langchain_core.messages import AIMessage, AnyMessage, SystemMessage, ToolMessage
 
 from expseek.middleware.state import Tracked
 from expseek.prompts import as_text, render
@@ -32,8 +32,21 @@ def coached(request: ModelRequest[Any], state: Tracked) -> ModelRequest[Any]:
     }
     return request.override(
         system_message=system.model_copy(update={"content": _followed_by(system.content, added)}),
-        messages=[_guided(message, guidance.get(message.id)) for message in request.messages],
+        messages=[_mended(_guided(each, guidance.get(each.id))) for each in request.messages],
     )
+
+
+def _mended(message: AnyMessage) -> AnyMessage:
+    """LangChain answers a garbled call with an error, but some servers refuse its arguments."""
+    if not isinstance(message, AIMessage) or not message.invalid_tool_calls:
+        return message
+    emptied = [
+        {"name": call["name"] or "tool", "args": {}, "id": call["id"]}
+        for call in message.invalid_tool_calls
+        if call["id"]
+    ]
+    calls = [*message.tool_calls, *emptied]
+    return message.model_copy(update={"tool_calls": calls, "invalid_tool_calls": []})
 
 
 def _guided(message: AnyMessage, guidance: str | None) -> AnyMessage:

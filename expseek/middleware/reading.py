@@ -1,25 +1,32 @@
 """Reads an agent's own messages as a question, steps and observations."""
 
-from collections.abc import Iterator, Sequence
+import json
+import re
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
+from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic_core import to_jsonable_python
 
 from expseek.errors import InputError
+from expseek.guidance.provenance import leaves
+from expseek.middleware.state import Tracked
 from expseek.models.request import Reply
 from expseek.operations.coach import Coach
 from expseek.operations.measuring import measured_step
 from expseek.operations.messages import without_image_data
 from expseek.operations.observing import observed
+from expseek.prompts import render
 from expseek.protocol.parser import parse_step, without_thinking
-from expseek.records import Run, Step, ToolCall
+from expseek.records import Step, ToolCall
 from expseek.settings import Settings
-from expseek.text import storable
+from expseek.text import storable, terms
 
 # The agent reads its results whole, so its answer must be checked against as much of them.
 _OBSERVATION_CHARS = 50_000
+_MARKUP = re.compile(r"<[|/]?\w+\|?>")
 
 
 def with_stored_images(messages: Sequence[AnyMessage], coach: Coach) -> list[AnyMessage]:
@@ -31,17 +38,39 @@ def with_stored_images(messages: Sequence[AnyMessage], coach: Coach) -> list[Any
     return stored
 
 
+def reply_message(reply_id: str, messages: Sequence[AnyMessage]) -> AIMessage:
+    """As the host left it, which may be not at all."""
+    message = next((each for each in reversed(messages) if each.id == reply_id), None)
+    return message if isinstance(message, AIMessage) else AIMessage("", id=reply_id)
+
+
+def as_let_through(reply: Reply, message: AIMessage) -> Reply:
+    """With the message's text and calls, and without tokens that spell anything else."""
+    calls = [{"name": call["name"], "arguments": call["args"]} for call in message.tool_calls]
+    reply = {**reply, "text": storable(message.text), "native_calls": calls}
+    let_through = terms(f"{message.text} {json.dumps(calls, ensure_ascii=False, default=str)}")
+    if set(terms(_MARKUP.sub(" ", "".join(reply["tokens"])))) <= set(let_through):
+        return reply
+    return {**reply, "tokens": [], "entropies": None}
+
+
 def read_step(index: int, reply: Reply, message: AIMessage, structured: Any) -> Step:
     said = without_thinking(reply["text"]).strip()
     if structured is not None:
-        values = _values(to_jsonable_python(structured, fallback=str))
+        values = leaves(to_jsonable_python(structured, fallback=str))  # Field names claim nothing.
         return measured_step(index, reply, answer=storable("; ".join(values)) or "null")
     if message.tool_calls:
         return measured_step(index, reply, thought=said, tool_calls=_calls(message))
     if said and not message.invalid_tool_calls:
         return measured_step(index, reply, answer=said)
-    problem = "The reply had neither a valid tool call nor an answer."
+    problem = render("invalid_call" if message.invalid_tool_calls else "empty_reply")
     return measured_step(index, reply, thought=said, status="unreadable", observation=problem)
+
+
+def host_tools(tools: Sequence[Any]) -> list[dict[str, Any]]:
+    """As function schemas. A provider's own tool, such as its web search, has only a type."""
+    described = (each if isinstance(each, dict) else convert_to_openai_tool(each) for each in tools)
+    return [{"name": each.get("type", "tool"), **each.get("function", each)} for each in described]
 
 
 def results_of(reply_id: str, messages: Sequence[AnyMessage]) -> list[ToolMessage]:
@@ -55,7 +84,9 @@ def results_of(reply_id: str, messages: Sequence[AnyMessage]) -> list[ToolMessag
     return []
 
 
-def with_results(step: Step, messages: Sequence[AnyMessage], run: Run, settings: Settings) -> Step:
+def with_results(
+    step: Step, messages: Sequence[AnyMessage], state: Tracked, settings: Settings
+) -> Step:
     """With the calls as they were made, since a reviewer may have edited them."""
     results = results_of(reply_id := step["reply_id"], messages)
     if not results:
@@ -64,7 +95,7 @@ def with_results(step: Step, messages: Sequence[AnyMessage], run: Run, settings:
     if isinstance(reply, AIMessage):
         step = {**step, "tool_calls": _calls(reply) or step["tool_calls"]}
     limit = settings.observation_chars or _OBSERVATION_CHARS
-    return observed(step, results, run["question"], limit)
+    return observed(step, results, state["run"], state["steps"][: step["index"]], limit)
 
 
 def _calls(message: AIMessage) -> list[ToolCall]:
@@ -74,12 +105,3 @@ def _calls(message: AIMessage) -> list[ToolCall]:
         read = parse_step("", native_calls=[dict(call)]).calls
         calls += read or [ToolCall(name=storable(call["name"]), arguments={})]
     return calls
-
-
-def _values(value: Any) -> Iterator[str]:
-    """A schema's field names are no part of what the answer claims."""
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _values(item)
-    elif value is not None:
-        yield str(value)

@@ -9,15 +9,29 @@ from typing_extensions import TypedDict
 
 from expseek.errors import InputError
 from expseek.guidance.conclusion import no_conclusion
-from expseek.operations.recording import recorded
-from expseek.records import Bands, Briefing, Conclusion, Run, Step, Usage, total_usage
+from expseek.models.request import Reply
+from expseek.operations.recording import record, recorded
+from expseek.records import Bands, Briefing, Conclusion, Gate, Run, Step, Usage, total_usage
 from expseek.state import STEPS_CHANNEL, Progress, Update, merge_steps
 from expseek.traces import TraceStore
 from expseek.traces.format import plain_steps
 
 
+class Pending(TypedDict):
+    """A reply that is measured, but is no step until the host's own hooks have let it through."""
+
+    reply_id: str
+    reply: Reply
+    signals: dict[str, float]
+    seconds: float
+    model_key: int
+    last: bool
+    gate: NotRequired[Gate]
+
+
 class Tracked(Progress):
     messages: list[AnyMessage]
+    expseek_pending: Pending | None
     expseek_structured: dict[str, Any]
     """The structured responses that came with answers, by the id of their message."""
 
@@ -29,7 +43,7 @@ _RESULT = {
     "seconds": float,
     "briefing": Briefing | None,
 }
-_PRIVATE = {"run": Run, "bands": Bands, "trace_bytes": int}
+_PRIVATE = {"run": Run, "bands": Bands, "trace_bytes": int, "expseek_step_count": int}
 _Fields: Any = TypedDict(  # type: ignore[misc]
     "_Fields",
     {name: Annotated[kind, OmitFromInput] for name, kind in _RESULT.items()}
@@ -40,6 +54,7 @@ _Fields: Any = TypedDict(  # type: ignore[misc]
 
 class ExperienceState(AgentState[Any], _Fields):
     expseek_structured: Annotated[dict[str, Any], PrivateStateAttr]
+    expseek_pending: Annotated[Pending | None, PrivateStateAttr]
     steps: NotRequired[Annotated[list[Step], OmitFromInput, STEPS_CHANNEL]]
 
 
@@ -47,7 +62,7 @@ def no_run() -> Update:
     """Clears the thread's previous turn."""
     cost = {"usage": total_usage(), "seconds": 0.0}
     blank: Update = {"run_id": "", "steps": [], "expseek_structured": {}, "briefing": None}
-    return {**no_conclusion(), **cost, **blank}
+    return {**no_conclusion(), **cost, **blank, "expseek_pending": None, "expseek_step_count": 0}
 
 
 def check_names_are_free(state: Mapping[str, Any]) -> None:
@@ -69,7 +84,7 @@ class Changes:
         self.state = cast(Tracked, self._values)
         self.update: Update = {}
         steps = self.state["steps"]
-        if self.state["run_id"] and not (steps and steps[-1]["index"] == len(steps) - 1):
+        if self.state["run_id"] and len(steps) != self._values["expseek_step_count"]:
             self._recover_steps()
 
     def _recover_steps(self) -> None:
@@ -81,9 +96,14 @@ class Changes:
     def apply(self, operation: Callable[[], Update]) -> None:
         self.set(**recorded(self._traces, self.state, operation))
 
+    def add(self, update: Update, spent: Usage, seconds: float) -> None:
+        """For work that was done, and measured, in an earlier hook."""
+        self.set(**record(self._traces, self.state, update, spent, seconds))
+
     def set(self, **update: Any) -> None:
         if steps := update.pop("steps", None):
             merged = self._values["steps"] = merge_steps(self.state["steps"], steps)
             self.update["steps"] = merged[(self.update.get("steps") or steps)[0]["index"] :]
+            update["expseek_step_count"] = len(merged)
         self._values |= update
         self.update |= update

@@ -8,7 +8,7 @@ from langchain_core.messages import BaseMessage
 from expseek.errors import ContextFullError, ServiceError
 from expseek.guidance.gate import step_random
 from expseek.guidance.reading import cut_to_marked
-from expseek.guidance.trouble import repeats, stuck
+from expseek.guidance.trouble import repeats, repeats_advice, stuck
 from expseek.models.request import Reply, Request
 from expseek.nodes.agent import Agent
 from expseek.nodes.entropy_gate import with_gate
@@ -42,7 +42,7 @@ def act(state: State, agent: Agent) -> Update:
             raise
         return {"stop_reason": "context" if full else "model_error", "error": str(error)}
 
-    step = _read_step(reply, steps, last=ending is not None)
+    step = _read_step(reply, run, steps, last=ending is not None)
     step["trimmed"] = trimmed
     update = add_step(state, agent, step, reply)
     if ending or step["kind"] == "answer":
@@ -122,11 +122,13 @@ def _request(
     )
 
 
-def _read_step(reply: Reply, steps: list[Step], *, last: bool) -> Step:
+def _read_step(reply: Reply, run: Run, steps: list[Step], *, last: bool) -> Step:
     parsed = parse_step(reply["text"], cut=reply["cut"], native_calls=reply["native_calls"])
-    prose = "" if _echoes_us(parsed.prose) else parsed.prose
-    if parsed.answer and _echoes_us(parsed.answer):
-        parsed = Parsed(parsed.thought, problem="the answer repeated an instruction")
+    prose = "" if repeats_advice(parsed.prose, run, steps) else parsed.prose
+    if parsed.answer and repeats_advice(parsed.answer, run, steps):
+        parsed = Parsed(
+            parsed.thought, problem="the answer repeated advice, which is for you to act on"
+        )
     elif prose and _may_answer_plainly(steps, last=last):
         thought = "" if parsed.thought == prose else parsed.thought
         parsed, prose = Parsed(thought, answer=prose), ""
@@ -144,11 +146,6 @@ def _read_step(reply: Reply, steps: list[Step], *, last: bool) -> Step:
         step["status"] = "unreadable"
         step["observation"] = render("unreadable", problem=parsed.problem)
     return step
-
-
-def _echoes_us(text: str) -> bool:
-    ours = [render("last_step"), render("answer_again"), render("unreadable", problem="")]
-    return text.startswith("<guidance>") or any(reminder[:24] in text for reminder in ours)
 
 
 def _may_answer_plainly(steps: list[Step], *, last: bool) -> bool:

@@ -32,7 +32,7 @@ def observe(state: State, agent: Agent) -> Update:
                 messages = _run_separately(state, agent, calls, scope)
             else:
                 messages = _run_tools(state, agent, calls)
-        step = observed(step, messages, run["question"], agent.settings.observation_limit)
+        step = observed(step, messages, run, earlier, agent.settings.observation_limit)
         for message in filter(has_report, messages):
             message.artifact = None  # The step keeps it.
     update = {"steps": [with_gate(state, agent, step)], "messages": messages}

@@ -16,7 +16,7 @@ def prepare(state: State, agent: Agent) -> Update:
     messages = _with_stored_images(state["messages"], agent)
     if agent.settings.docs:
         check_documents(agent.settings)
-    update = start(messages, agent)
+    update = start(messages, agent, agent.tools.own_schemas)
     if agent.tools.are_built_in:
         update["setup"] = setup_of(agent.settings)
     if not _is_subgraph():  # A host's messages are its own.

@@ -76,6 +76,11 @@ class Toolbox:
         return schemas
 
     @property
+    def own_schemas(self) -> Schemas | None:
+        """Of the caller's own tools, if it gave any."""
+        return None if self.are_built_in else self._plain_schemas
+
+    @property
     def _has_room_for_reader(self) -> bool:
         """A caller may have asked for no tools at all, or have one of the same name."""
         names = self._plain.tools_by_name

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from langchain_core.messages import ToolMessage
 
-from expseek.records import Passage, Step, ToolStatus
+from expseek.guidance.provenance import with_provenance
+from expseek.records import Passage, Run, Step, ToolStatus
 from expseek.text import clip, storable
 from expseek.tools.passages import best_passages
 
@@ -21,16 +22,23 @@ class _Result(NamedTuple):
     images: Sequence[str] = ()
 
 
-def observed(step: Step, messages: Sequence[ToolMessage], goal: str, limit: int) -> Step:
-    """A copy of the step with these results, each cut to `limit` characters that serve `goal`."""
-    results = [_result(message, goal, limit) for message in messages]
+def observed(
+    step: Step, messages: Sequence[ToolMessage], run: Run, earlier: Sequence[Step], limit: int
+) -> Step:
+    """A copy of the step with these results, each cut to the `limit` most useful characters."""
+    results = [_result(message, run["question"], limit) for message in messages]
+    passages = [
+        with_provenance(passage, step, run, earlier) if passage["source"] == tool.name else passage
+        for tool, result in zip(messages, results, strict=True)
+        for passage in result.passages
+    ]
     statuses = [result.status for result in results]
     return {
         **step,
         "observation": "\n\n".join(result.text for result in results),
         "status": min(statuses, key=_BEST_FIRST.index, default="empty"),
         "outage": "outage" in statuses,
-        "passages": [passage for result in results for passage in result.passages],
+        "passages": passages,
         "images": [image for result in results for image in result.images],
     }
 

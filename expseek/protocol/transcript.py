@@ -31,7 +31,7 @@ class Frame:
 
 def frame(tools: Sequence[dict[str, Any]], images: ImageStore, *, small_model: bool) -> Frame:
     """`tools` are function schemas."""
-    described = "\n".join(map(_describe, tools))
+    described = "\n".join(map(describe_tool, tools))
     system = render("agent", tools=described) if tools else render("agent_without_tools")
     can_search = any(tool["name"] == "search" for tool in tools)
     return Frame(system, tools, images, coached=small_model and can_search)
@@ -42,9 +42,9 @@ def worked_examples(template: str) -> list[BaseMessage]:
     return [(AIMessage if number % 2 else HumanMessage)(turn) for number, turn in enumerate(turns)]
 
 
-def _describe(tool: dict[str, Any]) -> str:
+def describe_tool(tool: dict[str, Any]) -> str:
     """Plain text arguments go by name alone; the others show their schema."""
-    schema = tool["parameters"]
+    schema = tool.get("parameters", {})
     arguments = []
     for name, details in schema.get("properties", {}).items():
         details = {key: value for key, value in details.items() if key not in ("title", "default")}
@@ -121,7 +121,9 @@ def conversation(
         messages += [user(heard, shown), AIMessage(said, id=None)]
         heard, shown = response_text(step, asks_again=not withdrawn), step["images"]
         has_read |= step["status"] == "ok"
-        if frame.coached and has_read:
+        # After advice alone, "the text above" would be that advice.
+        ends_with_advice = step["guidance"] and not step["guidance"].get("quotes")
+        if frame.coached and has_read and not ends_with_advice:
             question = as_text(clip(run["question"], _RESTATED_CHARS))
             heard += "\n" + render("question_again", question=question)
     return [*messages, user(_paragraphs(heard, closing), shown)]

@@ -1,4 +1,4 @@
-"""Citations, the choice between answers, and a tiny guide's second reading."""
+"""Citations, the answer that stands, and a tiny guide's second reading."""
 
 import pytest
 
@@ -45,27 +45,28 @@ def test_an_address_that_was_read_does_not_count_against_the_answer(scripted):
     assert ask(tools=[lookup], trigger="never")["supported"]
 
 
+@pytest.mark.parametrize("method", ["default", "paper"])
 @pytest.mark.parametrize(
-    ("before", "after", "method", "chosen"),
+    ("question", "before", "after"),
     [
-        ("1874", "1066", "default", 1),
-        ("1874", "Skarrow Point lighthouse", "default", 1),
-        ("1066", "1874", "default", 2),
-        ("1911", "1874", "default", 2),
-        ("1874", "1066", "paper", 2),
+        ("How many grain ships were lost?", "41", "3"),
+        ("What do three ferry tickets cost?", "84 crowns", "252 crowns"),
+        ("Where was the lens made?", "Ostby quarry", "The documents do not say"),
     ],
 )
-def test_the_answer_with_better_evidence_stands(scripted, before, after, method, chosen):
-    scripted([SEARCH, answer(before), answer(after)])
-    result = ask(method=method, **DOUBT_ANSWERS)
-    assert result["answer_step"] == chosen
-    assert result["answer"] == result["messages"][-1].text == result["steps"][chosen]["answer"]
+def test_a_correction_is_never_undone(scripted, question, before, after, method):
+    scripted([call(query=f"{question} {before}"), answer(before), answer(after)])
+    result = ask(question, method=method, **DOUBT_ANSWERS)
+    assert before.split()[0] in result["steps"][0]["observation"]
+    assert result["answer"] == result["messages"][-1].text == after
+    assert result["answer_step"] == len(result["steps"]) - 1
 
 
-def test_the_middleware_points_at_the_evidence_and_chooses_too(scripted):
+def test_the_middleware_points_at_the_evidence_and_keeps_the_correction(scripted):
     script = scripted([looks("lit"), says("1874", entropy=UNSURE), says("1066")])
     result = guided_agent(script, settings=DOUBT_ANSWERS).invoke(INPUT)
-    assert result["answer"] == result["messages"][-1].text == "1874"
+    assert result["answer"] == result["messages"][-1].text == "1066"
+    assert (result["supported"], result["citations"]) == (False, [])
     heard = script.bodies["agent"][2]["messages"][-1]["content"]
     assert "first lit in 1874" in heard.partition("</guidance>")[2]
 

@@ -28,9 +28,9 @@ THREAD = {"configurable": {"thread_id": "1"}}
 
 
 @tool
-def almanac(year: int) -> str:
-    """Events of a year."""
-    return f"In {year} the lighthouse was lit.\x00"
+def almanac(page: int) -> str:
+    """A page of events."""
+    return "In 1874 the lighthouse was lit.\x00"
 
 
 def host_of(graph, **options):
@@ -232,7 +232,7 @@ def test_going_back_to_a_checkpoint_decides_alike_and_keeps_the_first_trace(scri
 
 @pytest.mark.parametrize("wrap", [lambda chat: chat, lambda chat: chat.bind(n=1).with_retry()])
 def test_a_callers_openai_model_is_measured_under_a_token_stream(scripted, wrap):
-    script = scripted([call("almanac", year=1874), RIGHT])
+    script = scripted([call("almanac", page=3), RIGHT])
     chat = ChatOpenAI(model="agent", base_url=script.url, api_key="k", temperature=0.9)
     graph = create_graph(model=wrap(chat), tools=[almanac])
     events = list(graph.stream(INPUT, stream_mode=["messages", "values"]))
@@ -240,7 +240,7 @@ def test_a_callers_openai_model_is_measured_under_a_token_stream(scripted, wrap)
     assert streamed == ["I should look.", "In 1874 the lighthouse was lit.", "1874"]
     assert events[-1][1]["steps"][0]["entropy"] == pytest.approx(CALM, abs=1e-5)
     assert script.bodies["agent"][0]["temperature"] == 0.9
-    assert 'almanac(year: {"type": "integer"}): Events of a year.' in script.prompts("agent")[0]
+    assert 'almanac(page: {"type": "integer"}): A page of events.' in script.prompts("agent")[0]
 
 
 @pytest.mark.parametrize("wrap", [lambda chat: chat, lambda chat: chat.with_config(tags=["a"])])
@@ -282,7 +282,7 @@ def test_any_chat_model_and_plain_functions_serve():
         """Always fails."""
         raise RuntimeError("out of order")
 
-    replies = [call("broken", query="x"), "Try the almanac.", call("almanac", year=1874), RIGHT]
+    replies = [call("broken", query="x"), "Try the almanac.", call("almanac", page=3), RIGHT]
     model = GenericFakeChatModel(messages=iter(replies))
     result = create_graph(model=model, tools=[broken, almanac]).invoke(INPUT)
     assert "out of order" in result["steps"][0]["observation"]

@@ -9,7 +9,6 @@ from sklearn.metrics import roc_auc_score
 
 from expseek import Settings, give_feedback
 from expseek.evaluation.reliability import reliability
-from expseek.guidance.confidence import FEATURES, INTERCEPT
 from expseek.knowledge import KnowledgeBase
 from expseek.learning.calibration.logistic import fit_weights
 from tests.support.runs import QUESTION, ask
@@ -78,11 +77,28 @@ def test_guidance_that_only_fixes_goes_to_the_unsure_answers(scripted, cli):
     assert ask("When was the lighthouse first lit? (30)")["answer"] == "1874"
 
 
-def test_the_earlier_answer_is_kept_where_guidance_was_seen_to_break_it(scripted, cli):
-    learn(scripted, cli, lambda was_right: "1958")
-    result = ask("When was the lighthouse first lit? (31)", band="answer=0:0")
-    assert [step["answer"] for step in result["steps"]] == [None, "1874", "1958"]
-    assert result["answer"] == "1874"
+def test_guidance_that_was_seen_to_break_answers_is_not_given_to_them(scripted, cli):
+    fitted = learn(scripted, cli, lambda was_right: "1958")["answer"]
+    assert fitted["guidance"] == {"n": 24, "fixed": 0, "broken": 16}
+    result = ask("When was the lighthouse first lit? (31)")
+    assert [step["answer"] for step in result["steps"]] == [None, "1874"]
+
+
+def test_a_confidence_is_shown_only_on_the_work_that_it_was_fitted_on(scripted, cli, tmp_path):
+    def lookup(query: str) -> str:
+        """Look a fact up."""
+        return "It was lit in 1874."
+
+    learn(scripted, cli, lambda was_right: "1874" if was_right else "1911")
+    question = "When was the lighthouse first lit? (31)"
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other" / "lamp.md").write_text("The lighthouse lamp was lit in 1874.")
+    assert ask(question)["confidence"] is not None
+    for elsewhere in ({"docs": "other"}, {"tools": [lookup]}):
+        result = ask(question, **elsewhere)
+        assert (result["answer"], result["confidence"]) == ("1874", None)
+    refused = cli("ask", question, "--docs", "other", "--min-confidence", 0.5)
+    assert (refused.code, "these documents or tools" in refused.err) == (2, True)
 
 
 def test_the_weights_are_those_of_a_ridge_logistic_regression():
@@ -121,10 +137,10 @@ def test_a_confidence_survives_a_pack_and_a_withheld_answer_is_no_failure(script
     assert (figures["confidence"]["n"], figures["confidence"]["auroc"]) == (6, 1)
 
 
-def test_the_shipped_calibrations_serve_their_own_model_only():
+def test_bands_are_shipped_for_their_own_model_only_and_no_confidence_is():
     fresh = KnowledgeBase(Settings()).snapshot()
     model = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
     assert fresh.calibration(model, 20, "answer").usable
-    assert fresh.calibration(model, 20, "confidence").weights.keys() <= {INTERCEPT, *FEATURES}
+    assert fresh.calibration(model, 20, "confidence") is None
     assert fresh.calibration(model, 5, "answer") is fresh.calibration("b", 20, "answer") is None
     assert fresh.calibrations() == []

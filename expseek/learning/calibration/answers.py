@@ -13,6 +13,7 @@ class Answer(NamedTuple):
     """The run's place in the list."""
     step: int
     question: str
+    work: str | None
     values: Features
     right: bool
     final: bool
@@ -35,5 +36,6 @@ def answers_of(runs: list[Trace], origin: Origin) -> list[Answer]:
             views.append(([*steps[: first["index"]], alone], first["index"], False))
         for seen, index, final in views:
             if values := features(run, seen, index):
-                found.append(Answer(number, index, run["question"], values, grades[index], final))
+                about = run["question"], run.get("work")
+                found.append(Answer(number, index, *about, values, grades[index], final))
     return found

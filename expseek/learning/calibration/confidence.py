@@ -24,22 +24,29 @@ _LEAST_AUROC = 0.55
 
 
 def calibrate_confidence(answers: list[Answer], origin: Origin, test: list[Answer]) -> Calibration:
-    questions = [{a.question for a in answers if a.right is right} for right in (True, False)]
     report: dict[str, Any] = {
         "n": len(_chosen(answers, [0.0] * len(answers))),
-        "questions": len(set.union(*questions)),
+        "questions": len({answer.question for answer in answers}),
         "auroc": None,
+        "verdict": "undecided",
+        "reason": f"it needs {_LEAST_QUESTIONS} questions on the same documents or tools, "
+        f"{_LEAST_IN_A_CLASS} right and as many wrong",
     }
     weights: Weights = {}
-    if report["questions"] < _LEAST_QUESTIONS or min(map(len, questions)) < _LEAST_IN_A_CLASS:
-        needed = f"{_LEAST_QUESTIONS} questions, {_LEAST_IN_A_CLASS} right and as many wrong"
-        report |= {"verdict": "undecided", "reason": f"it needs {needed}"}
-    else:
-        report |= _figures(answers, held_out(answers))
-        usable = (report["auroc"] or 0) >= _LEAST_AUROC
-        report["verdict"] = "usable" if usable else "undecided"
-        report["reason"] = "" if usable else "it does little better than chance"
-        weights = _fit_best(_table(answers)) if usable else {}
+    kinds = {work: [a for a in answers if a.work == work] for work in {a.work for a in answers}}
+    if kinds := {work: alike for work, alike in kinds.items() if _are_enough(alike)}:
+        answers = [answer for answer in answers if answer.work in kinds]
+        fits = _held_out(answers)
+        report |= _figures(answers, fits)
+        earned = []
+        for work, alike in kinds.items():
+            own_fits = [fit for a, fit in zip(answers, fits, strict=True) if a.work == work]
+            if (_figures(alike, own_fits)["auroc"] or 0) >= _LEAST_AUROC:
+                earned.append(work)
+        report["reason"] = "it does little better than chance"
+        if earned:
+            report |= {"verdict": "usable", "reason": "", "work": sorted(filter(None, earned))}
+            weights = _fit_best(_table(answers))
     if test and weights:
         report["test"] = _figures(test, [weights] * len(test))
     return Calibration(
@@ -53,7 +60,14 @@ def calibrate_confidence(answers: list[Answer], origin: Origin, test: list[Answe
     )
 
 
-def held_out(answers: list[Answer]) -> list[Weights]:
+def _are_enough(answers: list[Answer]) -> bool:
+    right, wrong = ({a.question for a in answers if a.right is side} for side in (True, False))
+    return (
+        len(right | wrong) >= _LEAST_QUESTIONS and min(len(right), len(wrong)) >= _LEAST_IN_A_CLASS
+    )
+
+
+def _held_out(answers: list[Answer]) -> list[Weights]:
     """For each answer, weights that never saw its question."""
     table = _table(answers)
     folds = _folds(table).tolist()
@@ -84,7 +98,7 @@ def _fit_best(table: _Table) -> Weights:
 
 
 def _fit(table: _Table, names: tuple[str, ...]) -> Weights:
-    """A weight for `guided` is what lets the fit choose between answers, so it must be earned."""
+    """A weight for `guided` must be earned on enough guided answers."""
     if names != FEATURES or table["values"][:, FEATURES.index("guided")].sum() < _LEAST_GUIDED:
         names = tuple(name for name in names if name != "guided")
     fitted = fit_weights(table["values"][:, list(map(FEATURES.index, names))], table["right"])
@@ -99,12 +113,9 @@ def _folds(table: _Table) -> NDArray[np.intp]:
 
 
 def _chosen(answers: list[Answer], odds: list[float]) -> list[tuple[float, bool]]:
-    """For each run, the answer that it would end with."""
-    best: dict[int, tuple[float, bool]] = {}
-    for answer, confidence in zip(answers, odds, strict=True):
-        if answer.final and confidence >= best.get(answer.run, (0.0,))[0]:
-            best[answer.run] = confidence, answer.right
-    return list(best.values())
+    """For each run, its latest answer."""
+    pairs = zip(answers, odds, strict=True)
+    return list({a.run: (confidence, a.right) for a, confidence in pairs if a.final}.values())
 
 
 def _figures(answers: list[Answer], fits: list[Weights]) -> dict[str, Any]:

@@ -4,14 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from expseek.guidance.conclusion import choose_answer
 from expseek.knowledge import Calibration
 from expseek.learning.calibration.answers import Answer
-from expseek.learning.calibration.confidence import Weights, held_out
 from expseek.learning.calibration.measures import Limits, firing, rates
 from expseek.learning.calibration.placement import band_for_share
 from expseek.learning.calibration.samples import Floats
-from expseek.records import Step
 from expseek.traces import Trace, answer_grades
 
 _SHARES = (0.25, 0.5, 0.75)
@@ -30,16 +27,12 @@ def is_trial(run: Trace) -> bool:
     return graded and first["gate"]["trigger"] == "always" and first["entropy"] is not None
 
 
-def dosed(
-    band: Calibration, confidence: Calibration, answers: list[Answer], runs: list[Trace]
-) -> Calibration:
+def dosed(band: Calibration, answers: list[Answer], runs: list[Trace]) -> Calibration:
     """`band` as it is, if the trials among `runs` are too few or changed too little."""
     trials = sorted(at for at in {answer.run for answer in answers} if is_trial(runs[at]))
     if len(trials) < LEAST_TRIALS:
         return band
-    fits = held_out(answers) if confidence.usable else [Weights()] * len(answers)
-    unseen = {answer.run: weights for answer, weights in zip(answers, fits, strict=True)}
-    rows = [_trial(runs[at], unseen[at], band.signal) for at in trials]
+    rows = [_trial(runs[at], band.signal) for at in trials]
     values, before, after = np.array(rows, dtype=float).T
     gains = after - before
     effect: dict[str, Any] = {
@@ -59,11 +52,11 @@ def dosed(
     )
 
 
-def _trial(run: Trace, weights: Weights, signal: str) -> tuple[float, bool, bool]:
-    """The first answer's signal, whether it was right, and whether the chosen answer was."""
-    steps, grades = list[Step](run["steps"]), answer_grades(run)
-    first, chosen = min(grades), choose_answer(run["run"], steps, weights)
-    return steps[first]["signals"][signal], grades[first], grades[chosen]
+def _trial(run: Trace, signal: str) -> tuple[float, bool, bool]:
+    """The first answer's signal, whether it was right, and whether the last answer was."""
+    grades = answer_grades(run)
+    first, last = min(grades), max(grades)
+    return run["steps"][first]["signals"][signal], grades[first], grades[last]
 
 
 def _best_band(values: Floats, gains: Floats) -> Limits | None:

@@ -46,7 +46,7 @@ def calibrate(
     if settings.method != "paper":
         answers = answers_of(runs, origin)
         confidence = [calibrate_confidence(answers, origin, answers_of(test or [], origin))]
-        answer = dosed(answer, confidence[0], answers, runs) if share is None else answer
+        answer = dosed(answer, answers, runs) if share is None else answer
     bands = [band if test is None else _tested(band, test, origin) for band in (process, answer)]
     return bands + confidence
 
