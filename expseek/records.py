@@ -118,7 +118,7 @@ class Step(TypedDict):
 class Conclusion(TypedDict):
     answer: str
     answer_step: int | None
-    """The index of the step whose answer was chosen."""
+    """The index of the step that gave the answer."""
     withheld: str | None
     """The answer that `min_confidence` held back."""
     stop_reason: StopReason | None
