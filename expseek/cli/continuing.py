@@ -76,7 +76,7 @@ def _find(run: str, settings: Settings) -> "Trace":
 
 
 def _settings(trace: "Trace", current: Settings) -> Settings:
-    from expseek.traces.setup import settings_of
+    from expseek.traces.format import settings_of
 
     arguments = click.get_current_context().params
     given = [name for name, value in arguments.items() if value not in (None, ())]

@@ -11,7 +11,7 @@ from expseek.graph import wire
 from expseek.nodes.agent import Agent
 from expseek.nodes.messages import question_message
 from expseek.traces import Trace
-from expseek.traces.unsaved import HeldTraces
+from expseek.traces.store import HeldTraces
 
 
 class Attempt(NamedTuple):

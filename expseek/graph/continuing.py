@@ -16,8 +16,7 @@ from expseek.records import Guidance, Step, total_usage
 from expseek.state import State, Update
 from expseek.tools import check_documents
 from expseek.traces import Trace, new_run_id
-from expseek.traces.format import plain_steps
-from expseek.traces.setup import setup_of
+from expseek.traces.format import plain_steps, setup_of
 
 
 def forked(trace: Trace, at: int, guidance: Guidance | Literal["gate"] | None) -> Trace:

@@ -1,7 +1,6 @@
 """Images, each stored once: upright at full size for code, and scaled down for the model."""
 
-from expseek.images.reading import EXTENSIONS, MAX_MB, read_image_file
-from expseek.images.renditions import thumbnail
+from expseek.images.decoding import EXTENSIONS, MAX_MB, read_image_file, thumbnail
 from expseek.images.store import REFERENCE, HeldImages, ImageStore
 
 __all__ = [

@@ -17,8 +17,7 @@ from typing import BinaryIO, NamedTuple, cast
 from cachetools import LRUCache
 
 from expseek.errors import InputError, StoreError
-from expseek.images.reading import check_bytes, open_image, read_image_file
-from expseek.images.renditions import renditions
+from expseek.images.decoding import check_bytes, open_image, read_image_file, renditions
 from expseek.private import make_folder, open_file
 from expseek.text import clip
 

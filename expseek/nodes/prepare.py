@@ -9,7 +9,7 @@ from expseek.operations.messages import is_from_user, without_image_data
 from expseek.operations.starting import start
 from expseek.state import State, Update
 from expseek.tools import check_documents
-from expseek.traces.setup import setup_of
+from expseek.traces.format import setup_of
 
 
 def prepare(state: State, agent: Agent) -> Update:

@@ -12,7 +12,7 @@ from expseek.records import Run, Step
 from expseek.settings import Settings
 from expseek.traces import TraceStore
 from expseek.traces.home import SavedRuns
-from expseek.traces.unsaved import NoTraces
+from expseek.traces.store import NoTraces
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,8 +14,7 @@ from expseek.images import REFERENCE, ImageStore
 from expseek.settings import Settings
 from expseek.traces.format import FORMAT, SUFFIX
 from expseek.traces.index import stamp_of
-from expseek.traces.prefixes import complete
-from expseek.traces.store import LOCK, TraceStore
+from expseek.traces.store import LOCK, TraceStore, complete
 
 REPORT = "report.json"
 CACHE = "cache/responses.sqlite"

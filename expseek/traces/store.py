@@ -1,24 +1,30 @@
-"""The folder of saved runs. Safe across threads and processes."""
+"""Where runs are saved: a folder that threads and processes share, or its stand-ins in memory."""
 
 import os
 import sqlite3
 import threading
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from cachetools import LRUCache
 from filelock import FileLock
 
 from expseek.errors import InputError, StoreError
 from expseek.private import FILE_MODE, make_folder, open_file
 from expseek.settings import StepKind
-from expseek.traces.format import SUFFIX, Trace, encode, read_trace
+from expseek.traces.format import SUFFIX, Trace, encode, parse_trace, read_trace
 from expseek.traces.index import Index, Outcome, RunSummary
-from expseek.traces.prefixes import complete
 
 LOCK = "write.lock"
 _UNFINISHED = "unfinished.tmp"
+
+_RUNS_AT_ONCE = 10_000
+_STEPS_REMEMBERED = 5000
+# Not 0, so that a run that goes on with traces switched on begins a whole trace of its own.
+_ANY_SIZE = 1
 
 
 class TraceStore:
@@ -155,3 +161,89 @@ def _drop_torn_line(file: BinaryIO) -> int:
         return size
     file.seek(0)
     return file.truncate(file.read().rfind(b"\n") + 1)
+
+
+class HeldTraces(TraceStore):
+    """Keeps each run in memory until it is taken."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        self._held: dict[str, bytearray] = {}
+
+    def size(self, run_id: str) -> int:
+        return len(self._held.get(run_id, b""))
+
+    def append(self, run_id: str, *updates: dict[str, Any]) -> int:
+        lines = self._held.setdefault(run_id, bytearray())
+        lines.extend(encode(run_id, list(updates), starts=not lines))
+        return len(lines)
+
+    def index(self, *run_ids: str) -> None:
+        """There is no file to index."""
+
+    def take(self, run_id: str) -> Trace:
+        return parse_trace(bytes(self._held.pop(run_id)), run_id)
+
+
+class NoTraces(TraceStore):
+    """Keeps only the entropies that provisional bands need, in memory."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        self._models = LRUCache[str, str](_RUNS_AT_ONCE)
+        self._guided = LRUCache[str, int](_RUNS_AT_ONCE)
+        self._entropies = deque[tuple[tuple[str | None, int, str], float]](maxlen=_STEPS_REMEMBERED)
+
+    def size(self, run_id: str) -> int:
+        return _ANY_SIZE
+
+    def get(self, run_id: str, size: int | None = None) -> Trace | None:
+        return None
+
+    def append(self, run_id: str, *updates: dict[str, Any]) -> int:
+        with self._turn:
+            for update in updates:
+                if "run" in update:
+                    self._models[run_id] = update["run"]["model"]
+                if "step" in update:
+                    self._measure(run_id, update["step"])
+        return _ANY_SIZE
+
+    def save(self, trace: Mapping[str, Any]) -> None:
+        """Nothing is saved."""
+
+    def index(self, *run_ids: str) -> None:
+        """There is no file to index."""
+
+    def recent_entropies(
+        self, model: str, top_logprobs: int, kind: StepKind, limit: int
+    ) -> list[float]:
+        wanted = model, top_logprobs, kind
+        with self._turn:
+            recent = [entropy for origin, entropy in reversed(self._entropies) if origin == wanted]
+        if self.folder.is_dir():
+            recent += super().recent_entropies(*wanted, limit)
+        return recent[:limit]
+
+    def _measure(self, run_id: str, changes: dict[str, Any]) -> None:
+        """Guidance shifts the next step's entropy, so that step is left out."""
+        is_measured = changes.get("entropy") is not None and "kind" in changes
+        if is_measured and self._guided.get(run_id) != changes["index"] - 1:
+            origin = self._models.get(run_id), changes["top_logprobs"], changes["kind"]
+            self._entropies.append((origin, changes["entropy"]))
+        if changes.get("guidance"):
+            self._guided[run_id] = changes["index"]
+
+
+def complete(prefix: str, ids: Iterable[str], noun: str, listing: str) -> str:
+    """The one id that starts so. `listing` is the command that shows them."""
+    prefix = prefix.strip()
+    found = sorted({id for id in ids if prefix and id.startswith(prefix)})
+    if not found:
+        raise InputError(f"there is no {noun} {prefix!r}: see expseek {listing}")
+    if len(found) > 1 and prefix not in found:
+        raise InputError(
+            f"{len(found)} ids start with {prefix!r}, such as {found[0]} and {found[1]}: "
+            "give more of the one you mean"
+        )
+    return found[0]

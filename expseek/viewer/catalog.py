@@ -14,7 +14,7 @@ from expseek.traces import RunSummary, Trace, TraceStore
 from expseek.traces.format import SUFFIX
 from expseek.traces.home import REPORT
 from expseek.traces.index import newest_first, stamp_of, summary_of
-from expseek.traces.prefixes import complete
+from expseek.traces.store import complete
 
 _HOME_MARK = "traces/index.sqlite"
 MALFORMED = (LookupError, TypeError, AttributeError, ValueError)

@@ -16,7 +16,7 @@ from expseek.errors import InputError
 from expseek.settings import Settings
 from expseek.text import clip, counted, one_line
 from expseek.traces import Trace
-from expseek.viewer import axes, shading, story
+from expseek.viewer import charts, shading, story
 from expseek.viewer.catalog import MALFORMED
 
 _WEB_ADDRESS = re.compile(r"https?://[^\s\x00-\x1f]+", re.I)
@@ -65,9 +65,9 @@ def _environment() -> Environment:
         style="".join(map(_static, _STYLE_SHEETS)),
         script=_static("viewer.js"),
         policy=content_policy(),
-        axis_for=axes.axis_for,
-        entropy_axis=axes.entropy_axis,
-        share_axis=axes.SHARE,
+        axis_for=charts.axis_for,
+        entropy_axis=charts.entropy_axis,
+        share_axis=charts.SHARE,
         run_address=run_address,
         full_shade=shading.FULL_SHADE_NATS,
     )

@@ -16,8 +16,8 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
 from expseek.errors import ExpseekError, InputError
+from expseek.viewer import pages
 from expseek.viewer.catalog import MALFORMED, Catalog
-from expseek.viewer.pages import evaluations, knowledge, runs
 from expseek.viewer.rendering import content_policy, render
 
 HOST = "127.0.0.1"
@@ -25,16 +25,16 @@ USUAL_PORT = 8742
 
 _Page = Callable[[Catalog, Request], str | Response]
 _PAGES: dict[str, _Page] = {
-    "/": runs.run_list,
-    "/runs/{run_id:path}": runs.run_page,
-    "/save/{run_id:path}": runs.run_file,
-    "/compare": runs.comparison,
-    "/images/{reference}": runs.image,
-    "/evaluations": evaluations.evaluation_list,
-    "/evaluations/{name}": evaluations.evaluation,
-    "/calibration": evaluations.calibration,
-    "/knowledge": knowledge.entry_list,
-    "/knowledge/{id:path}": knowledge.entry_page,
+    "/": pages.run_list,
+    "/runs/{run_id:path}": pages.run_page,
+    "/save/{run_id:path}": pages.run_file,
+    "/compare": pages.comparison,
+    "/images/{reference}": pages.image,
+    "/evaluations": pages.evaluation_list,
+    "/evaluations/{name}": pages.evaluation,
+    "/calibration": pages.calibration,
+    "/knowledge": pages.entry_list,
+    "/knowledge/{id:path}": pages.entry_page,
 }
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from expseek import Settings
 from expseek.traces import read_trace
-from expseek.traces.setup import settings_of, setup_of
+from expseek.traces.format import settings_of, setup_of
 from tests.support.loopback import CUT
 from tests.support.runs import QUESTION, REPOSITORY, RIGHT, SEARCH, ask, by_turn
 from tests.support.scripted import advice, answer, call, completion, refusal

@@ -25,7 +25,7 @@ def open_knowledge(settings: Settings) -> "KnowledgeBase":
 
 def stored_records(knowledge: "KnowledgeBase", prefixes: Sequence[str]) -> list["Record"]:
     """The records in force that these ids stand for."""
-    from expseek.traces.prefixes import complete
+    from expseek.traces.store import complete
 
     snapshot = knowledge.snapshot()
     known = {r.id: r for r in (*snapshot.entries(), *snapshot.calibrations())}

@@ -64,6 +64,6 @@ def _described(knowledge: "KnowledgeBase", proposal: "Proposal") -> tuple[dict[s
 
 
 def _complete(knowledge: "KnowledgeBase", prefix: str) -> str:
-    from expseek.traces.prefixes import complete
+    from expseek.traces.store import complete
 
     return complete(prefix, (each.id for each in knowledge.proposals()), "proposal", "kb proposals")

@@ -24,7 +24,7 @@ def show(id: str, settings: Settings, as_json: bool) -> None:
     from expseek.knowledge.diff import attachment_lines
     from expseek.knowledge.history import edits
     from expseek.knowledge.starters import starter_triplets
-    from expseek.traces.prefixes import complete
+    from expseek.traces.store import complete
 
     knowledge, traces = open_knowledge(settings), open_traces(settings)
     proposals = {proposal.id: proposal for proposal in knowledge.proposals()}
