@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from expseek.errors import InputError
-from expseek.evaluation.task_rows import limits
+from expseek.evaluation import task_rows
 from expseek.knowledge.formats import files
 from expseek.settings import Settings
 from expseek.tools import bounded, pages
@@ -50,8 +50,8 @@ IMPORTS = {
 
 @pytest.mark.parametrize("name", TASK_FILES)
 def test_task_files(cli, monkeypatch, name):
-    monkeypatch.setattr(limits, "MAX_ROWS", 100)
-    monkeypatch.setattr(limits, "MAX_VALUES", 50_000)
+    monkeypatch.setattr(task_rows, "MAX_ROWS", 100)
+    monkeypatch.setattr(task_rows, "MAX_VALUES", 50_000)
     data, words = TASK_FILES[name]
     assert_refused(cli("eval", written(name, data)), words)
 

@@ -44,16 +44,23 @@ def evaluate(
     chosen = read_tasks(tasks)[:limit]
     from expseek.cli.eval_report import print_evaluation, print_job
     from expseek.cli.progress import job_progress
-    from expseek.cli.spreadsheet import check_destination, write_runs
-    from expseek.evaluation.arms import arm_figures, arm_runners, check_scored, compare, save_report
+    from expseek.evaluation.arms import (
+        arm_figures,
+        arm_runners,
+        check_destination,
+        check_scored,
+        compare,
+        new_folder,
+        save_report,
+        write_runs,
+    )
     from expseek.evaluation.rollouts import Bench
-    from expseek.traces import new_run_id
 
     if table:
         check_destination(table, tasks.expanduser())
-    folder = settings.home / "evaluations" / new_run_id()
     with job_progress() as progress:
         bench = Bench(settings, progress, fresh=fresh)
+        folder = new_folder(bench)
         runners = arm_runners(bench, arms.lower().replace(",", " ").split())
         outcomes = compare(bench, runners, chosen, rollouts, folder)
     figures, job = arm_figures(outcomes), bench.finish()

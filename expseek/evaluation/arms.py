@@ -1,5 +1,6 @@
-"""Compares variants of the agent on the same questions and seeds."""
+"""Compares variants of the agent on the same questions and seeds, and saves the results."""
 
+import csv
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from expseek.evaluation.metrics import Outcome, outcome_of, paired_difference, s
 from expseek.evaluation.rollouts import Bench, Runner, nothing_scored
 from expseek.evaluation.tasks import Task
 from expseek.private import open_file
-from expseek.traces import TraceStore
+from expseek.traces import TraceStore, new_run_id
 from expseek.traces.home import REPORT
 
 BASELINE = "none"
@@ -27,6 +28,8 @@ ARMS: dict[str, dict[str, Any]] = {
     "judge": {"trigger": "judge"},
     "skills-only": {"trigger": "never", "briefing": True},
 }
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
 def arm_runners(bench: Bench, names: Sequence[str]) -> dict[str, Runner]:
@@ -79,6 +82,45 @@ def check_scored(outcomes: Mapping[str, list[Outcome]]) -> None:
         raise nothing_scored(run.reason for run in runs)
 
 
+def new_folder(bench: Bench) -> Path:
+    return bench.settings.home / "evaluations" / new_run_id()
+
+
 def save_report(report: Mapping[str, Any], folder: Path) -> None:
     with open_file(folder / REPORT, "wb") as file:
         file.write(orjson.dumps(report, option=orjson.OPT_INDENT_2))
+
+
+def check_destination(path: Path, tasks: Path) -> None:
+    if not path.parent.is_dir():
+        raise InputError(f"--csv: there is no folder {path.parent}")
+    if path.exists() and path.samefile(tasks):
+        raise InputError("--csv would overwrite the task file: name another")
+
+
+def write_runs(outcomes: Mapping[str, list[Outcome]], path: Path) -> None:
+    """As a CSV file."""
+    rows = [_row(arm, run) for arm, runs in outcomes.items() for run in runs]
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL)
+        writer.writerow(rows[0].keys())
+        writer.writerows(map(_as_text, row.values()) for row in rows)
+
+
+def _row(arm: str, run: Outcome) -> dict[str, str]:
+    return {
+        "arm": arm,
+        "task": run.task.id,
+        "question": run.task.question,
+        "gold": " | ".join(run.task.answers),
+        "answer": run.answer,
+        "correct": "" if run.correct is None else str(run.correct),
+        "reason": run.reason,
+        "run_id": run.run_id,
+        "graded_by": run.graded_by,
+        "exact_match": str(run.is_exact),
+    }
+
+
+def _as_text(cell: str) -> str:
+    return f"'{cell}" if cell.lstrip().startswith(_FORMULA_STARTS) else cell

@@ -8,14 +8,19 @@ from itertools import pairwise
 from statistics import fmean
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from expseek.evaluation.matching import exact_match, f1
-from expseek.evaluation.reliability import reliability
 from expseek.evaluation.tasks import Task
 from expseek.records import Usage
 from expseek.settings import STEP_KINDS, StepKind
 from expseek.traces import Trace, answer_grades
 
 _Z_95 = 1.96
+
+_BINS = 5
+_COVERAGES = (1.0, 0.8, 0.6, 0.4, 0.2)
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,11 @@ class Outcome:
     seconds: float
     shifts: list[tuple[StepKind, float, float]]
     """A guided step's kind and entropy, and the entropy of the step after it."""
+
+    @property
+    def is_exact(self) -> bool:
+        is_given = self.correct is not None and not self.withheld
+        return is_given and exact_match(self.answer, self.task.answers)
 
 
 def outcome_of(task: Task, trace: Trace) -> Outcome:
@@ -77,7 +87,7 @@ def summarise(outcomes: Sequence[Outcome]) -> dict[str, Any]:
         "runs": len(outcomes),
         "unscored": len(outcomes) - len(scored),
         "accuracy": fmean(bool(each.correct) for each in outcomes),
-        "exact_match": sum(exact_match(o.answer, o.task.answers) for o in given) / len(outcomes),
+        "exact_match": fmean(each.is_exact for each in outcomes),
         "f1": sum(f1(o.answer, o.task.answers) for o in given) / len(outcomes),
         "k": len(outcomes) // len(by_task),
         "pass_at_k": fmean(map(any, by_task)),
@@ -144,3 +154,49 @@ def _shift(outcomes: Sequence[Outcome], kind: StepKind) -> dict[str, float] | No
         return None
     before, after = map(fmean, zip(*pairs, strict=True))
     return {"n": len(pairs), "before": before, "after": after}
+
+
+def share_below(values: NDArray[np.float64], others: NDArray[np.float64]) -> NDArray[np.float64]:
+    """For each value, the share of `others` under it. A tie counts as half."""
+    ordered = np.sort(others)
+    below = np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")
+    return below / (2 * len(ordered))
+
+
+def auroc(values: NDArray[np.float64], marked: NDArray[np.bool_]) -> float | None:
+    """The chance that a marked item scores higher than another."""
+    if marked.all() or not marked.any():
+        return None
+    return float(share_below(values[marked], values[~marked]).mean())
+
+
+def reliability(answers: Sequence[tuple[float, bool]]) -> dict[str, Any] | None:
+    """From each answer's confidence and whether it was right. None without any."""
+    if not answers:
+        return None
+    stated, right = (np.array(column) for column in zip(*answers, strict=True))
+    places = np.minimum(stated * _BINS, _BINS - 1).astype(int)
+    bins = [
+        {
+            "confidence": float(stated[members].mean()),
+            "accuracy": float(right[members].mean()),
+            "n": int(members.sum()),
+        }
+        for members in (places == place for place in np.unique(places))
+    ]
+    gaps = sum(each["n"] * abs(each["confidence"] - each["accuracy"]) for each in bins)
+    thresholds = np.unique(np.quantile(stated, 1 - np.array(_COVERAGES), method="lower"))
+    return {
+        "n": len(answers),
+        "auroc": auroc(stated, right),
+        "calibration_error": gaps / len(answers),
+        "coverage": [
+            {
+                "threshold": threshold,
+                "coverage": float((stated >= threshold).mean()),
+                "accuracy": float(right[stated >= threshold].mean()),
+            }
+            for threshold in thresholds.tolist()
+        ],
+        "bins": bins,
+    }

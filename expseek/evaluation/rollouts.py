@@ -8,13 +8,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
+from expseek.distributed.fleet import Fleet
 from expseek.errors import ExpseekError, InputError, ServiceError
+from expseek.evaluation.attempts import LocalRuns, RemoteRuns
 from expseek.evaluation.cache import ResponseCache, fingerprint
 from expseek.evaluation.conditions import reply_conditions
-from expseek.evaluation.fleet import Fleet
 from expseek.evaluation.grading import Grader
-from expseek.evaluation.local_runs import LocalRuns
-from expseek.evaluation.remote_runs import RemoteRuns
 from expseek.evaluation.tasks import Task
 from expseek.knowledge import Draft
 from expseek.nodes.agent import Agent, assemble

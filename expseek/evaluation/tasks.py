@@ -8,9 +8,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from expseek.errors import InputError
-from expseek.evaluation.task_columns import NAMES, Field, field_of, plain_name
+from expseek.evaluation.task_cells import (
+    NAMES,
+    Field,
+    field_of,
+    final_answer,
+    plain_name,
+    texts_of,
+    unpacked,
+    written_objects,
+)
 from expseek.evaluation.task_rows import Row, read_rows
-from expseek.evaluation.task_values import final_answer, texts_of, unpacked, written_objects
 
 logger = logging.getLogger(__name__)
 

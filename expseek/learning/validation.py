@@ -5,13 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from expseek.errors import InputError
-from expseek.evaluation.arms import compare, require_answers, save_report
+from expseek.evaluation.arms import compare, new_folder, require_answers, save_report
 from expseek.evaluation.metrics import paired_difference, summarise
 from expseek.evaluation.rollouts import Bench
 from expseek.evaluation.tasks import Task
 from expseek.knowledge import KnowledgeBase
 from expseek.text import terms
-from expseek.traces import new_run_id
 
 
 def check_held_out(tasks: Sequence[Task], learned_from: Iterable[str]) -> None:
@@ -32,7 +31,7 @@ def validate(bench: Bench, draft: KnowledgeBase, tasks: Sequence[Task]) -> dict[
         "current": bench.runner(bench.agent),
         "proposed": bench.runner(replace(bench.agent, knowledge=draft)),
     }
-    folder = bench.settings.home / "evaluations" / new_run_id()
+    folder = new_folder(bench)
     outcomes = compare(bench, runners, tasks, 1, folder)
     difference = paired_difference(outcomes["proposed"], outcomes["current"])
     figures = {name: summarise(runs) for name, runs in outcomes.items()}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from expseek.evaluation.reliability import auroc
+from expseek.evaluation.metrics import auroc
 from expseek.knowledge import KnowledgeBase
 from expseek.learning.calibration.measures import roc
 from expseek.learning.calibration.samples import Origin, origins, sample_of

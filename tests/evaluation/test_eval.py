@@ -10,7 +10,7 @@ from expseek.evaluation.metrics import paired_interval
 from expseek.traces import read_trace
 from tests.support.loopback import Response
 from tests.support.school import FACTS, pupil, write_tasks
-from tests.support.scripted import answer, call, prompt_of, refusal
+from tests.support.scripted import answer, call, fair_judge, pair_to_judge, prompt_of, refusal
 
 QUESTIONS = list(FACTS)
 
@@ -44,8 +44,12 @@ def test_arms_are_compared_on_shared_steps_and_a_rerun_is_free(scripted, cli):
     assert (again["arms"]["full"]["tokens"], len(script.bodies["agent"])) == (full["tokens"], 11)
 
 
+def fair_judge_of_calm_steps(body):
+    return fair_judge()(body) if pair_to_judge(body) else "NO"
+
+
 def test_every_arm_runs_and_is_tabled(scripted, cli):
-    script = scripted(pupil(right_when_guided), judge=["Different"])
+    script = scripted(pupil(right_when_guided), judge=fair_judge_of_calm_steps)
     options = ("--arms", ",".join(ARMS), "--band", "answer=0.4:0.5", "--judge-model", "judge")
     table = cli("eval", write_tasks(), *options).out
     arms = cli("eval", write_tasks(), *options, "--json").json["arms"]

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from expseek.errors import InputError
-from expseek.evaluation.task_rows.limits import MAX_MEGABYTES
+from expseek.evaluation.task_rows import MAX_MEGABYTES
 from expseek.evaluation.tasks import Task, read_tasks
 
 CLEAN = [Task("1", "When, exactly?", ("1996",)), Task("2", "Ships at the café?", ("0",))]

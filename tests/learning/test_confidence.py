@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from expseek import Settings, give_feedback
-from expseek.evaluation.reliability import reliability
+from expseek.evaluation.metrics import reliability
 from expseek.knowledge import KnowledgeBase
 from expseek.learning.calibration.logistic import fit_weights
 from tests.support.runs import QUESTION, ask

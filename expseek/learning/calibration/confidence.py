@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from expseek.evaluation.reliability import reliability
+from expseek.evaluation.metrics import reliability
 from expseek.guidance.confidence import ENTROPY, EVIDENCE, FEATURES, INTERCEPT, probability
 from expseek.knowledge import Calibration
 from expseek.learning.calibration.answers import Answer

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from expseek.evaluation.reliability import auroc, share_below
+from expseek.evaluation.metrics import auroc, share_below
 from expseek.learning.calibration.fits import RESAMPLES, Fit, Verdict
 from expseek.learning.calibration.logistic import fit_curves
 from expseek.learning.calibration.measures import Limits, firing

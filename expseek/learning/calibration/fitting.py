@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from expseek.errors import InputError
-from expseek.evaluation.reliability import auroc
+from expseek.evaluation.metrics import auroc
 from expseek.knowledge.records import Calibration
 from expseek.learning.calibration.answers import answers_of
 from expseek.learning.calibration.confidence import calibrate_confidence

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from expseek.evaluation.reliability import share_below
+from expseek.evaluation.metrics import share_below
 from expseek.learning.calibration.samples import Floats, Sample
 
 # A few uncertain tokens vanish in the mean of a long step; in a short one the two nearly agree.

@@ -1,4 +1,4 @@
-"""Reads a cell of a task file as texts: one value, a list, or an object that holds an answer."""
+"""Reads a cell of a task file: the field that its column names, and the texts that it holds."""
 
 import ast
 import json
@@ -8,11 +8,33 @@ import unicodedata
 from contextlib import suppress
 from datetime import datetime, time
 from decimal import Decimal
-from typing import Any
+from functools import lru_cache
+from typing import Any, Literal
 
 from expseek.errors import InputError
-from expseek.evaluation.task_columns import OBJECT_KEYS, plain_name
 from expseek.text import clip, storable
+
+Field = Literal["question", "answer", "aliases", "id", "images", "attachment"]
+
+# A group counts only when no earlier one is there: beside `answer`, `solution` is the working.
+NAMES: dict[Field, tuple[tuple[str, ...], ...]] = {
+    "question": (("question", "questions", "problem", "问题"), ("prompt", "query")),
+    "answer": (
+        ("answer", "answers", "finalanswer", "goldanswer", "goldenanswers", "groundtruth", "答案"),
+        ("trueanswer", "answertext", "answerstext", "answervalue"),
+        ("solution", "expectedanswer", "correctanswer", "gold"),
+        ("goldanswers", "goldenanswer", "referenceanswer", "expectedoutput", "target"),
+        ("groundtruths", "correctanswers", "possibleanswers", "acceptedanswers"),
+    ),
+    "aliases": (("answeraliases",), ("aliases",), ("alternativeanswers",)),
+    "id": (("id",), ("taskid",), ("questionid",), ("docid",)),
+    "images": (("images", "image", "imagepath", "imagepaths"),),
+    "attachment": (("filename",),),
+}
+# What counts of a cell that is an object, such as {"text": ..., "answer_start": ...}.
+OBJECT_KEYS = ("text", "value", "answer", "aliases", "path")
+_NAME_CHARS = 200
+_FIELDS = {name: field for field, groups in NAMES.items() for group in groups for name in group}
 
 MAX_LIST_CHARS = 100_000
 
@@ -23,6 +45,20 @@ _QUOTED_ITEM = re.compile(rf"{_QUOTED}\s*[,;]?")
 _NUMPY_WRAPPING = re.compile(rf"{_QUOTED}|\barray(?=\()|,\s*+dtype=[^)]*+")
 _FINAL_LINE = re.compile(r"(?<!\S)####[ \t]*+([^\n#]++)\Z")
 _BOXED = re.compile(r"\\boxed\{((?:[^{}]|\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+\})*+)\}")
+
+
+def plain_name(name: object) -> str:
+    """`Final answer`, `final_answer` and `FinalAnswer` are one name."""
+    return _plain(str(name)[:_NAME_CHARS])
+
+
+@lru_cache(maxsize=4096)
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name)).casefold()
+
+
+def field_of(name: object) -> Field | None:
+    return _FIELDS.get(plain_name(name))
 
 
 def texts_of(value: Any, place: str) -> list[str]:

@@ -1,27 +1,63 @@
-"""Runs the graph on LangGraph servers. A finished run is kept, and so never asked for twice."""
+"""Makes one run of a task: in this process, or on a fleet of LangGraph servers."""
 
 import base64
+import threading
+from concurrent.futures import CancelledError
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from expseek.errors import InputError
-from expseek.evaluation.fleet import Fleet
+from expseek.distributed.fleet import Fleet, RunError
+from expseek.errors import InputError, StoreError
 from expseek.evaluation.grading import failure_of
-from expseek.evaluation.local_runs import Attempt
-from expseek.evaluation.server import RunError
 from expseek.evaluation.tasks import Task
+from expseek.graph import wire
 from expseek.graph.expectations import expectations_of
 from expseek.graph.parcels import Parcel, unpack
 from expseek.images import read_image_file
 from expseek.models import meter
 from expseek.models.replay import Memory
 from expseek.nodes.agent import Agent
+from expseek.nodes.messages import question_message
 from expseek.operations.messages import check_image_count
 from expseek.settings import RUN_OPTIONS
 from expseek.traces import Trace, new_run_id
+from expseek.traces.store import HeldTraces
+
+
+class Attempt(NamedTuple):
+    trace: Trace | None
+    """None if the run never started."""
+    failure: Exception | None = None
+
+
+class LocalRuns:
+    def __init__(self, agent: Agent, stopped: threading.Event) -> None:
+        self._agent, self._stopped = agent, stopped
+        self._traces = HeldTraces(agent.traces.folder)  # So a killed job leaves no part of a run.
+        self._graph = wire(replace(agent, traces=self._traces))
+
+    def attempt(self, task: Task, seed: int) -> Attempt:
+        state: dict[str, Any] = {}
+        failure: Exception | None = None
+        try:
+            images = [self._agent.images.add_file(path) for path in task.images]
+            asked = {"messages": [question_message(task.question, images)]}
+            for state in self._graph.stream(asked, context={"seed": seed}, stream_mode="values"):  # noqa: B007
+                if self._stopped.is_set():
+                    raise CancelledError
+        except (StoreError, CancelledError):
+            raise
+        except Exception as error:  # noqa: BLE001  One task must not end the others.
+            failure = error
+        if not state.get("run_id"):
+            return Attempt(None, failure)
+        return Attempt(self._traces.take(state["run_id"]), failure)
 
 
 class RemoteRuns:
+    """A finished run is kept, and so never asked for twice."""
+
     def __init__(self, fleet: Fleet, agent: Agent, remember: Memory) -> None:
         self._fleet, self._agent, self._remember = fleet, agent, remember
         settings = agent.settings

@@ -1,0 +1,1 @@
+"""Work across machines: rollouts on LangGraph servers."""
