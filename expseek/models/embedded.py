@@ -1,25 +1,28 @@
 """Runs llama.cpp inside this process, on loopback and behind a random key."""
 
+import importlib
 import os
 import secrets
 import threading
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 
-import xllamacpp
 from pydantic import SecretStr
 
 from expseek.errors import InputError
 from expseek.models.weights import gguf_file
 
 _SILENT = -1
+# OpenMP's threads spin 300,000 times at each barrier, on a core that the awaited thread may need.
+_SPINS_BEFORE_SLEEP = "1000"
 
 
 @dataclass(frozen=True)
 class EmbeddedServer:
     url: str
     key: SecretStr
-    server: xllamacpp.Server
+    server: object
 
 
 _running: dict[tuple[Path, int], EmbeddedServer] = {}
@@ -36,6 +39,7 @@ def embedded_server(name: str, context_tokens: int, option: str) -> EmbeddedServ
 
 
 def _start(file: Path, context_tokens: int, option: str) -> EmbeddedServer:
+    xllamacpp = _load_llama_cpp()
     key = secrets.token_urlsafe()
     params = xllamacpp.CommonParams()
     params.model.path = str(file)
@@ -59,3 +63,14 @@ def _start(file: Path, context_tokens: int, option: str) -> EmbeddedServer:
     except RuntimeError as error:
         raise InputError(f"{option}: llama.cpp could not load {file}") from error
     return EmbeddedServer(f"{server.listening_address}/v1", SecretStr(key), server)
+
+
+def _load_llama_cpp() -> ModuleType:
+    """OpenMP reads its variables once, as it is loaded, so no other program inherits ours."""
+    if os.environ.keys() & {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"}:
+        return importlib.import_module("xllamacpp")
+    os.environ["GOMP_SPINCOUNT"] = _SPINS_BEFORE_SLEEP
+    try:
+        return importlib.import_module("xllamacpp")
+    finally:
+        del os.environ["GOMP_SPINCOUNT"]
