@@ -8,15 +8,13 @@ import sys
 
 import click
 
-from expseek.cli.ask import ask
+from expseek.cli.ask import ask, fork, resume
 from expseek.cli.calibrate import calibrate
-from expseek.cli.continuing import fork, resume
 from expseek.cli.doctor import doctor
 from expseek.cli.evaluate import evaluate
-from expseek.cli.feedback import feedback
 from expseek.cli.kb import kb
 from expseek.cli.learn import learn
-from expseek.cli.traces import traces
+from expseek.cli.traces import feedback, traces
 from expseek.cli.view import view
 from expseek.errors import ExpseekError, InputError
 from expseek.text import one_line

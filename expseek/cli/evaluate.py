@@ -13,6 +13,7 @@ from expseek.settings import Settings
 @click.argument("tasks", type=click.Path(path_type=Path))
 @click.option(
     "--arms",
+    "names",
     default="none,full",
     show_default=True,
     help="Any of none, full, paper, process-only, answer-only, no-bank, retrieval, always, judge "
@@ -30,7 +31,7 @@ from expseek.settings import Settings
 @with_settings()
 def evaluate(
     tasks: Path,
-    arms: str,
+    names: str,
     limit: int | None,
     fresh: bool,
     rollouts: int,
@@ -42,30 +43,21 @@ def evaluate(
     from expseek.evaluation.tasks import read_tasks
 
     chosen = read_tasks(tasks)[:limit]
-    from expseek.cli.eval_report import print_evaluation, print_job
     from expseek.cli.progress import job_progress
-    from expseek.evaluation.arms import (
-        arm_figures,
-        arm_runners,
-        check_destination,
-        check_scored,
-        compare,
-        new_folder,
-        save_report,
-        write_runs,
-    )
+    from expseek.cli.reports import print_evaluation, print_job
+    from expseek.evaluation import arms
     from expseek.evaluation.rollouts import Bench
 
     if table:
-        check_destination(table, tasks.expanduser())
+        arms.check_destination(table, tasks.expanduser())
     with job_progress() as progress:
         bench = Bench(settings, progress, fresh=fresh)
-        folder = new_folder(bench)
-        runners = arm_runners(bench, arms.lower().replace(",", " ").split())
-        outcomes = compare(bench, runners, chosen, rollouts, folder)
-    figures, job = arm_figures(outcomes), bench.finish()
+        folder = arms.new_folder(bench)
+        runners = arms.arm_runners(bench, names.lower().replace(",", " ").split())
+        outcomes = arms.compare(bench, runners, chosen, rollouts, folder)
+    figures, job = arms.arm_figures(outcomes), bench.finish()
     report = {"arms": figures, "usage": progress.meter.paid, "traces": str(folder), **job}
-    save_report(report, folder)
+    arms.save_report(report, folder)
     if as_json:
         print_json(report)
     else:
@@ -73,5 +65,5 @@ def evaluate(
         print_job(job)
         click.echo(f"Cost: {progress.cost()}\nTraces and report: {folder}")
     if table:
-        write_runs(outcomes, table)
-    check_scored(outcomes)
+        arms.write_runs(outcomes, table)
+    arms.check_scored(outcomes)

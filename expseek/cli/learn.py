@@ -49,8 +49,8 @@ def learn(
     """Build banks, bands, experiences and skills from tasks or from saved runs."""
     if not paths and not from_traces:
         raise InputError("name a task file, or use --from-traces")
-    from expseek.cli.learn_report import confirmed, print_report
     from expseek.cli.progress import job_progress
+    from expseek.cli.reports import confirmed, print_learning
     from expseek.evaluation.rollouts import Bench
     from expseek.evaluation.tasks import read_tasks
     from expseek.learning.job import learn_from
@@ -70,7 +70,7 @@ def learn(
     if result.proposal and review and confirmed(result):
         knowledge.accept(result.proposal)
         result.proposal = None
-    print_report(result, knowledge.snapshot(), progress, bench.finish(), as_json)
+    print_learning(result, knowledge.snapshot(), progress, bench.finish(), as_json)
     result.report.check_scored()
 
 

@@ -1,25 +1,60 @@
-"""Shows a run on standard error as it happens."""
+"""Drives a run in the terminal: shows it on standard error, and asks at its pauses."""
 
 import shlex
+import sys
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stdout
 from typing import Any
 
 import click
+from langchain_core.runnables import RunnableConfig
+from langgraph.types import Command
 from rich.text import Text
 
-from expseek.cli.output import console, printable
+from expseek.cli.output import console, print_json, printable
 from expseek.cli.traces import open_traces
+from expseek.graph import Graph
+from expseek.nodes.messages import closing_message
 from expseek.protocol.transcript import call_text
-from expseek.records import Step
+from expseek.records import Conclusion, Step
 from expseek.settings import Settings
 from expseek.text import clip, counted, one_line
+
+THREAD: RunnableConfig = {"configurable": {"thread_id": "terminal"}}
+_RESULT = ("run_id", *Conclusion.__annotations__, "usage", "seconds", "briefing", "bands", "steps")
 
 Line = tuple[str, str, str]
 """A label, its text and its style."""
 
+_OFFERED = "Enter accepts, e edits, w writes your own, n drops it, q quits"
+_CALM = "Enter goes on, w writes guidance, q quits"
 
-class LiveRun(ExitStack):
+
+def drive(graph: Graph, given: Any, settings: Settings, *, step: bool, as_json: bool) -> None:
+    """`given` is the graph's input, or None for a run that is already in `THREAD`."""
+    state: dict[str, Any] = {}
+    with _LiveRun(settings) as live:
+        while True:
+            for state in graph.stream(
+                given, THREAD, context={"step": step}, stream_mode="values", output_keys=_RESULT
+            ):
+                live.show(state)
+            if not (pauses := state.get("__interrupt__")):
+                break
+            live.stop_spinner()
+            given = Command(resume=_choose_guidance(pauses[0].value))
+    report(state, settings, as_json=as_json)
+
+
+def report(state: Mapping[str, Any], settings: Settings, *, as_json: bool) -> None:
+    if as_json:
+        print_json({key: state[key] for key in _RESULT})
+    else:
+        click.echo(printable(closing_message(state["answer"], state["stop_reason"]).text))
+        _LiveRun(settings).show_closing(state)
+
+
+class _LiveRun(ExitStack):
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         self._traces = open_traces(settings)
@@ -110,3 +145,35 @@ def _lines(step: Step) -> list[Line]:
         lines += [("points at", each["quote"], "magenta") for each in guidance.get("quotes", [])]
     lines += [("note", note, "red" * step["outage"]) for note in step["notes"]]
     return [line for line in lines if line[1]]
+
+
+def _choose_guidance(pause: dict[str, Any]) -> bool | str:
+    """What to resume the graph's pause with. Standard output stays clear for the result."""
+    guidance = pause["guidance"]
+    if problem := pause.get("problem"):
+        click.echo(f"  {problem}", err=True)
+    while True:
+        choice = _read(_OFFERED if guidance else _CALM).lower()
+        if choice == "q":
+            raise click.Abort
+        if choice in ("", "n"):
+            return not choice
+        if choice == "w" and (text := _read("Your guidance")):
+            return text
+        if choice == "e" and guidance and (edited := _edit(guidance["text"])) is not None:
+            return edited or False
+
+
+def _read(prompt: str) -> str:
+    with redirect_stdout(sys.stderr):
+        return str(click.prompt(f"  {prompt}", default="", show_default=False, err=True)).strip()
+
+
+def _edit(text: str) -> str | None:
+    """None when the editor failed or saved nothing."""
+    try:
+        edited = click.edit(text)
+    except click.ClickException as error:
+        click.echo(f"  {error.message}: set EDITOR, or write the guidance with w", err=True)
+        return None
+    return edited and edited.strip()

@@ -24,3 +24,10 @@ def console(*, stderr: bool = False) -> "Console":
 
 def print_json(value: object) -> None:
     click.echo(json.dumps(value, ensure_ascii=False, indent=2, allow_nan=False).encode())
+
+
+def print_result(document: object, text: str, as_json: bool) -> None:
+    if as_json:
+        print_json(document)
+    else:
+        click.echo(printable(text))

@@ -1,11 +1,11 @@
-"""expseek traces"""
+"""expseek traces and expseek feedback"""
 
 from typing import TYPE_CHECKING
 
 import click
 
-from expseek.cli.options import with_settings
-from expseek.cli.output import print_json, printable
+from expseek.cli.options import run_argument, with_settings
+from expseek.cli.output import print_json, print_result, printable
 from expseek.errors import InputError
 from expseek.settings import Settings
 from expseek.text import clip, counted, one_line
@@ -64,10 +64,28 @@ def delete(runs: tuple[str, ...], everything: bool, settings: Settings, as_json:
     else:
         run_ids = sorted({saved.find(run)[1] for run in runs})
         saved.delete(run_ids)
-    if as_json:
-        print_json({"deleted": run_ids})
-    else:
-        click.echo(f"Deleted {counted(len(run_ids), 'run')}.")
+    print_result({"deleted": run_ids}, f"Deleted {counted(len(run_ids), 'run')}.", as_json)
+
+
+@click.command()
+@run_argument
+@click.option("--good", is_flag=True, help="The run's answer was right.")
+@click.option("--bad", is_flag=True, help="The run's answer was wrong.")
+@click.option("--answer", help="The right answer, which also grades the run's other answers.")
+@with_settings("home")
+def feedback(
+    run: str, good: bool, bad: bool, answer: str | None, settings: Settings, as_json: bool
+) -> None:
+    """Mark a saved run as good or bad, for learn --from-traces."""
+    if good == bad:
+        raise InputError("give either --good or --bad")
+    from expseek.feedback import give_feedback
+    from expseek.traces.home import SavedRuns
+
+    _, run_id = SavedRuns(settings.home).find(run)
+    grade = give_feedback(run_id, good=good, answer=answer, settings=settings)
+    text = f"Marked {run_id} as {'good' if good else 'bad'}."
+    print_result({"run_id": run_id, "grade": grade}, text, as_json)
 
 
 def open_traces(settings: Settings) -> "TraceStore":

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from expseek.cli.options import with_settings
-from expseek.cli.output import print_json
+from expseek.cli.output import print_result
 from expseek.errors import InputError
 from expseek.settings import Settings
 
@@ -56,21 +56,14 @@ def view(
     catalog, run_id = locate(run, settings)
     if file:
         _write_page(catalog, run_id, file)
-        _report({"html": str(file)}, f"Wrote {file}", as_json)
+        print_result({"html": str(file)}, f"Wrote {file}", as_json)
         return
     with listen(port) as listener, suppress(KeyboardInterrupt):
         url = address_of(listener) + (run_address(run_id) if run_id else "/")
-        _report({"url": url}, f"Serving {url} (Ctrl-C stops it)", as_json)
+        print_result({"url": url}, f"Serving {url} (Ctrl-C stops it)", as_json)
         if sys.stdout.isatty() and not no_browser:
             threading.Thread(target=_open_browser, args=[url], daemon=True).start()
         create_server(catalog).run([listener])
-
-
-def _report(document: dict[str, str], line: str, as_json: bool) -> None:
-    if as_json:
-        print_json(document)
-    else:
-        click.echo(line)
 
 
 def _open_browser(url: str) -> None:

@@ -2,12 +2,10 @@
 
 import click
 
+from expseek.cli.kb.browsing import list_entries, search, show
 from expseek.cli.kb.editing import add, edit, pin, remove, unpin
 from expseek.cli.kb.exchange import export, import_entries, publish
-from expseek.cli.kb.finding import list_entries, search
-from expseek.cli.kb.history import diff, log, revert
-from expseek.cli.kb.review import accept, proposals, reject
-from expseek.cli.kb.showing import show
+from expseek.cli.kb.revisions import accept, diff, log, proposals, reject, revert
 
 
 @click.group(

@@ -1,11 +1,18 @@
 """expseek kb add, edit, pin, unpin and remove"""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import TYPE_CHECKING
 
 import click
 
-from expseek.cli.kb.common import KINDS, open_knowledge, report, row, store_settings, stored_records
+from expseek.cli.kb.records import KINDS, open_knowledge, row, store_settings, stored_records
+from expseek.cli.output import print_result
 from expseek.errors import InputError
+from expseek.private import make_folder
 from expseek.settings import Settings, flag
 
 if TYPE_CHECKING:
@@ -24,6 +31,8 @@ _FIELDS = {
     "version": "Skill: its version.",
 }
 _ids_argument = click.argument("ids", nargs=-1, required=True, metavar="ID...")
+
+_NEEDS_ESCAPE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 
 
 def _with_fields(command: click.Command) -> click.Command:
@@ -63,7 +72,7 @@ def add(
     before = knowledge.snapshot()
     entry, revision = control.add(knowledge, kind, fields)
     text = f"{entry.id} is there already" if revision == before.revision else f"Added {entry.id}"
-    report({**row(entry), "revision": revision}, f"{text}; revision {revision}.", as_json)
+    print_result({**row(entry), "revision": revision}, f"{text}; revision {revision}.", as_json)
 
 
 @_with_fields
@@ -72,7 +81,6 @@ def add(
 @store_settings
 def edit(id: str, settings: Settings, as_json: bool, **options: str | None) -> None:
     """Reword an entry, by options or else in $EDITOR. Learning then never changes it."""
-    from expseek.cli.kb.editor import edited_fields
     from expseek.knowledge import control
 
     knowledge = open_knowledge(settings)
@@ -80,10 +88,10 @@ def edit(id: str, settings: Settings, as_json: bool, **options: str | None) -> N
     if fields := _given(options):
         entry, revision = control.edit(knowledge, old, fields)
     else:
-        with edited_fields(old, settings.home / "knowledge" / "edits") as fields:
+        with _edited_fields(old, settings.home / "knowledge" / "edits") as fields:
             entry, revision = control.edit(knowledge, old, fields)
     text = "Nothing changed." if entry == old else f"Edited {entry.id}; revision {revision}."
-    report({**row(entry), "revision": revision}, text, as_json)
+    print_result({**row(entry), "revision": revision}, text, as_json)
 
 
 @click.command()
@@ -138,4 +146,34 @@ def _given(options: dict[str, str | None]) -> dict[str, str]:
 
 def _report_done(verb: str, ids: list[str], revision: int, as_json: bool) -> None:
     text = f"{verb} {', '.join(ids)}; revision {revision}."
-    report({"ids": ids, "revision": revision}, text, as_json)
+    print_result({"ids": ids, "revision": revision}, text, as_json)
+
+
+@contextmanager
+def _edited_fields(entry: "Entry", folder: Path) -> Iterator[dict[str, str]]:
+    """If the block fails, the file stays and the error names it, so that no typing is lost."""
+    from expseek.knowledge.database import store_errors
+    from expseek.knowledge.formats.files import naming, parse_fields, read_text
+
+    names = entry.content_fields()
+    text = "".join(f"{name}: {_block(entry.content[name])}" for name in names)
+    with store_errors(folder):
+        make_folder(folder)
+        with NamedTemporaryFile(suffix=".yaml", dir=folder, delete=False) as file:
+            file.write(text.encode())
+    with naming(f"your edit, kept in {file.name}"):
+        try:
+            click.edit(filename=file.name)
+        except click.ClickException as error:
+            raise InputError(f"{error.message}: check $VISUAL and $EDITOR") from None
+        yield dict.fromkeys(names, "") | parse_fields(read_text(Path(file.name)), names)
+    Path(file.name).unlink()
+
+
+def _block(value: str) -> str:
+    """In a YAML block, a colon or a # is only text. PyYAML writes none for a tab or an emoji."""
+    import yaml
+
+    if _NEEDS_ESCAPE.search(value):
+        return yaml.safe_dump(value, default_style='"', allow_unicode=True)
+    return "|\n" + "".join(f"  {line}\n" if line else "\n" for line in value.split("\n"))

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from expseek.cli.kb.common import open_knowledge, report, store_settings
+from expseek.cli.kb.records import open_knowledge, store_settings
+from expseek.cli.output import print_result
 from expseek.settings import Settings
 from expseek.text import counted
 
@@ -31,7 +32,7 @@ def import_entries(path: Path, settings: Settings, as_json: bool) -> None:
     ):
         if count:
             counts.append(f"{count:,} {fate}")
-    report(done._asdict(), f"{', '.join(counts)}; revision {done.revision}", as_json)
+    print_result(done._asdict(), f"{', '.join(counts)}; revision {done.revision}", as_json)
 
 
 @click.command()
@@ -49,7 +50,7 @@ def export(folder: Path, force: bool, settings: Settings, as_json: bool) -> None
     counts = export_pack(snapshot, folder, force=force)
     held = ", ".join(counted(n, _NOUNS.get(kind, kind)) for kind, n in counts.items()) or "empty"
     document = {"path": str(folder.resolve()), "revision": snapshot.revision, "counts": counts}
-    report(document, f"Exported revision {snapshot.revision} ({held}) to {folder}", as_json)
+    print_result(document, f"Exported revision {snapshot.revision} ({held}) to {folder}", as_json)
 
 
 @click.command()
@@ -60,4 +61,4 @@ def publish(settings: Settings, as_json: bool) -> None:
     Every change made with --chroma-url is published at once. This is for those made without.
     """
     revision = open_knowledge(settings).publish()
-    report({"revision": revision}, f"The Chroma server is at revision {revision}.", as_json)
+    print_result({"revision": revision}, f"The Chroma server is at revision {revision}.", as_json)

@@ -1,19 +1,51 @@
-"""expseek kb show"""
+"""expseek kb list, search and show"""
 
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from expseek.cli.kb.common import heading, open_knowledge, row, store_settings
-from expseek.cli.kb.review import show_proposal
+from expseek.cli.kb.records import KINDS, open_knowledge, row, store_settings
+from expseek.cli.kb.revisions import show_proposal
 from expseek.cli.output import print_json, printable
 from expseek.cli.traces import open_traces
 from expseek.settings import Settings
 from expseek.text import clip, one_line
 
 if TYPE_CHECKING:
-    from expseek.knowledge import Record
+    from expseek.knowledge import Entry, Record
     from expseek.traces import TraceStore
+
+_kind_option = click.option("--kind", type=KINDS, help="Only this collection.")
+
+
+@click.command("list")
+@_kind_option
+@store_settings
+def list_entries(kind: Any, settings: Settings, as_json: bool) -> None:
+    """List the entries."""
+    _print([(entry, {}) for entry in open_knowledge(settings).snapshot().entries(kind)], as_json)
+
+
+@click.command()
+@click.argument("text")
+@_kind_option
+@click.option("--limit", type=click.IntRange(1, 1000), default=10, help="The most entries.")
+@store_settings
+def search(text: str, kind: Any, limit: int, settings: Settings, as_json: bool) -> None:
+    """Find the entries nearest in meaning to TEXT."""
+    matches = open_knowledge(settings).snapshot().search(text, kind, limit)
+    _print([(entry, {"score": round(score, 4)}) for entry, score in matches], as_json)
+
+
+def _print(entries: list[tuple["Entry", dict[str, float]]], as_json: bool) -> None:
+    if as_json:
+        print_json([row(entry) | figures for entry, figures in entries])
+        return
+    for entry, figures in entries:
+        click.echo(_heading(entry, *(f"{figure:.2f}" for figure in figures.values())))
+        click.echo(printable(entry.text) + "\n")
+    if not entries:
+        click.echo("No entries.", err=True)
 
 
 @click.command()
@@ -59,7 +91,7 @@ def show(id: str, settings: Settings, as_json: bool) -> None:
     if provisional:
         grades += f"; provisional grades: {provisional} of {right + wrong}"
     lines.append(f"Runs that used it: {used} ({grades})")
-    click.echo(heading(record, *["removed"] * removed))
+    click.echo(_heading(record, *["removed"] * removed))
     click.echo(printable("\n".join(lines)))
 
 
@@ -74,3 +106,13 @@ def _source_line(source: dict[str, Any]) -> str:
     step = "" if source["step"] is None else f", step {source['step'] + 1}"
     question = clip(one_line(source["question"] or "not saved here"), 80)
     return f"From run {source['run_id']}{step} ({question})"
+
+
+def _heading(record: "Record", *notes: str) -> str:
+    from expseek.knowledge import Calibration
+
+    if isinstance(record, Calibration):
+        facts = ["band"]
+    else:
+        facts = [record.kind, record.origin, *["pinned"] * record.pinned]
+    return click.style(printable(f"{record.id} ({', '.join([*facts, *notes])})"), bold=True)

@@ -1,4 +1,4 @@
-"""What the kb commands share."""
+"""Finds the records that a kb command names, and describes them."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -6,12 +6,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from expseek.cli.options import with_settings
-from expseek.cli.output import print_json, printable
 from expseek.settings import Settings
 
 if TYPE_CHECKING:
     from expseek.knowledge import KnowledgeBase, Record
-    from expseek.knowledge.diff import Difference
 
 KINDS = click.Choice(["process", "answer", "experience", "skill"], case_sensitive=False)
 store_settings = with_settings("home", "embedding_model", "embedding_base_url", "chroma_url")
@@ -35,32 +33,3 @@ def stored_records(knowledge: "KnowledgeBase", prefixes: Sequence[str]) -> list[
 
 def row(record: "Record") -> dict[str, Any]:
     return {"id": record.id, **record.model_dump(mode="json"), "text": record.text}
-
-
-def heading(record: "Record", *notes: str) -> str:
-    from expseek.knowledge import Calibration
-
-    if isinstance(record, Calibration):
-        facts = ["band"]
-    else:
-        facts = [record.kind, record.origin, *["pinned"] * record.pinned]
-    return click.style(printable(f"{record.id} ({', '.join([*facts, *notes])})"), bold=True)
-
-
-def difference_rows(differences: "list[Difference]") -> list[dict[str, Any]]:
-    return [
-        {
-            "id": each.id,
-            "action": each.action,
-            "before": each.before and row(each.before),
-            "after": each.after and row(each.after),
-        }
-        for each in differences
-    ]
-
-
-def report(document: object, text: str, as_json: bool) -> None:
-    if as_json:
-        print_json(document)
-    else:
-        click.echo(printable(text))
