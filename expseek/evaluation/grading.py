@@ -108,11 +108,12 @@ class Grader:
             gold=_shown(" or ".join(f'"{each}"' for each in gold), _ANSWER_CHARS),
             answer=f'"{_shown(answer, _ANSWER_CHARS)}"',
         )
-        examples = worked_examples("judge_examples")
+        prefix = [SystemMessage(render("judge_answer")), *worked_examples("judge_examples")]
         request = Request(
-            [SystemMessage(render("judge_answer")), *examples, HumanMessage(shown)],
+            [*prefix, HumanMessage(shown)],
             _VERDICT_TOKENS,
             grammar=_VERDICT_GRAMMAR,
+            fixed_prefix=prefix,
             is_usable=lambda reply: _read_verdict(reply["text"]) is not None,
         )
         verdict = _read_verdict(self._judge.reply(request)["text"])

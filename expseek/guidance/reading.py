@@ -28,12 +28,11 @@ def reread(model: Model, question: str, sentence: Citation) -> Reading | None:
     if grammar is None:
         return None
     asked = {"passage": as_text(text), "question": as_text(clip(question, _QUESTION_CHARS))}
-    messages = [
-        SystemMessage(render("reread")),
-        *worked_examples("reread_examples"),
-        HumanMessage(render("reread_question", **asked)),
-    ]
-    reply = model.reply(Request(messages, _MOST_TOKENS, top_logprobs=1, grammar=grammar))
+    prefix = [SystemMessage(render("reread")), *worked_examples("reread_examples")]
+    messages = [*prefix, HumanMessage(render("reread_question", **asked))]
+    reply = model.reply(
+        Request(messages, _MOST_TOKENS, top_logprobs=1, grammar=grammar, fixed_prefix=prefix)
+    )
     words, logprob = reply["text"].strip(), reply.get("logprob")
     if not words or words not in text:
         return None

@@ -5,6 +5,7 @@ import math
 import re
 import time
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -57,6 +58,8 @@ class Connection:
     model_option: str = "the chat model"
     address_prefix: str = "--"
     key: SecretStr | None = None
+    starting_with: Callable[[Sequence[BaseMessage]], AbstractContextManager[object]] = nullcontext
+    """Wraps each request, given its fixed prefix."""
     refused: dict[str, float] = field(default_factory=dict)
     """What to leave out, and until when."""
 
@@ -75,7 +78,11 @@ class Connection:
                     each.model_copy(update={"content": str(each.text)}) for each in messages
                 ]
             try:
-                with out_of_turn(), overheard() as endings:
+                with (
+                    out_of_turn(),
+                    self.starting_with(request.fixed_prefix),
+                    overheard() as endings,
+                ):
                     message = (call or self._call)(messages, fields)
             except openai.APIStatusError as error:
                 has_images = any(isinstance(each.content, list) for each in messages)

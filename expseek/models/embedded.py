@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 
+import httpx2
 from pydantic import SecretStr
 
 from expseek.errors import InputError
+from expseek.models.prefix_cache import PrefixCache, prefix_folder
 from expseek.models.weights import gguf_file
 
 _SILENT = -1
@@ -22,6 +24,7 @@ _SPINS_BEFORE_SLEEP = "1000"
 class EmbeddedServer:
     url: str
     key: SecretStr
+    prefixes: PrefixCache
     server: object
 
 
@@ -47,6 +50,8 @@ def _start(file: Path, context_tokens: int, option: str) -> EmbeddedServer:
     params.api_keys = [key]
     params.n_ctx = context_tokens
     params.cache_ram_mib = 2048
+    if folder := prefix_folder():
+        params.slot_save_path = f"{folder}{os.sep}"
     params.enable_reasoning = 0
     params.default_template_kwargs = {"enable_thinking": "false"}
     params.ui = params.endpoint_slots = params.warmup = params.fit_params = False
@@ -62,7 +67,12 @@ def _start(file: Path, context_tokens: int, option: str) -> EmbeddedServer:
         server = xllamacpp.Server(params)
     except RuntimeError as error:
         raise InputError(f"{option}: llama.cpp could not load {file}") from error
-    return EmbeddedServer(f"{server.listening_address}/v1", SecretStr(key), server)
+    address, headers = server.listening_address, {"Authorization": f"Bearer {key}"}
+    client = httpx2.Client(base_url=address, headers=headers, timeout=None, trust_env=False)
+    weights = file.stat()
+    identity = [file.resolve(), weights.st_size, weights.st_mtime_ns, xllamacpp.__version__]
+    prefixes = PrefixCache(client, folder, str(identity))
+    return EmbeddedServer(f"{address}/v1", SecretStr(key), prefixes, server)
 
 
 def _load_llama_cpp() -> ModuleType:

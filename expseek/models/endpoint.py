@@ -77,7 +77,9 @@ def connect(settings: Settings, role: Role, name: str) -> Connection:
 
         context = settings.context_tokens or _EMBEDDED_CONTEXT
         server = embedded_server(name.removeprefix(LOCAL), context, f"{prefix}model")
-        return _connection(name, server.url, server.key, _EMBEDDED_TIMEOUT, prefix, prefix)
+        connection = _connection(name, server.url, server.key, _EMBEDDED_TIMEOUT, prefix, prefix)
+        connection.starting_with = server.prefixes.starting_with
+        return connection
     url, key = settings.endpoint(role)
     address_prefix = "--" if url == settings.base_url else f"--{role}-"
     if url is None and key is None:

@@ -64,7 +64,7 @@ class ReplayingModel(Model):
                 return {"reply": reply, "seconds": time.perf_counter() - started}
 
         messages = [(message.type, message.content) for message in request.messages]
-        options = vars(replace(request, messages=(), is_usable=None))
+        options = vars(replace(request, messages=(), fixed_prefix=(), is_usable=None))
         usable = request.is_usable or (lambda reply: True)
         key = [self.name, self.address, self._weights, messages, options]
         kept = self._remember(key, call, lambda value: usable(value["reply"]), "calls")

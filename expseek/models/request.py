@@ -37,5 +37,7 @@ class Request:
     """For servers that follow no grammar, but a schema."""
     needs_images: bool = True
     """If not, a server that refuses images is asked again without them."""
+    fixed_prefix: Sequence[BaseMessage] = ()
+    """How the messages open in every run. It may be kept on disk, so nothing in it is a user's."""
     is_usable: Callable[[Reply], bool] | None = None
     """A reply that fails this is never replayed."""

@@ -18,7 +18,7 @@ from expseek.operations.measuring import add_step, measured_step
 from expseek.prompts import render
 from expseek.protocol.grammar import Allowed, step_grammar
 from expseek.protocol.parser import Parsed, parse_step
-from expseek.protocol.transcript import conversation, is_withdrawn
+from expseek.protocol.transcript import conversation, fixed_prefix, is_withdrawn
 from expseek.records import Run, Step, StopReason, latest_answer, run_images
 from expseek.state import State, Update
 from expseek.text import clip, estimate_tokens
@@ -119,6 +119,7 @@ def _request(
         top_logprobs=settings.top_logprobs,
         grammar=step_grammar(json.dumps(frame.tools), allowed),
         needs_images=has_images,
+        fixed_prefix=fixed_prefix(frame, run),
     )
 
 

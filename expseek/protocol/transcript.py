@@ -42,6 +42,13 @@ def worked_examples(template: str) -> list[BaseMessage]:
     return [(AIMessage if number % 2 else HumanMessage)(turn) for number, turn in enumerate(turns)]
 
 
+def fixed_prefix(frame: Frame, run: Run) -> list[BaseMessage]:
+    """How `conversation` opens, up to the first words that are the user's."""
+    has_examples = frame.coached and not run["instructions"]
+    examples = worked_examples("agent_examples") if has_examples else []
+    return [SystemMessage(frame.system), *examples]
+
+
 def describe_tool(tool: dict[str, Any]) -> str:
     """Plain text arguments go by name alone; the others show their schema."""
     schema = tool.get("parameters", {})
