@@ -9,8 +9,8 @@ from expseek.errors import InputError
 from expseek.evaluation import task_rows
 from expseek.knowledge.formats import files
 from expseek.settings import Settings
-from expseek.tools import bounded, pages
-from expseek.tools.documents import library_for, reading
+from expseek.tools import bounded, extraction
+from expseek.tools.documents import contents, library_for
 from tests.support.oversized import laughing_skill, repeating_pdf, workbook_of
 
 LINE = b"BT /F 12 Tf 20 700 Td (Herons wade.) Tj ET\n"
@@ -65,14 +65,14 @@ def test_imports(cli, monkeypatch, home, name):
 
 
 def test_documents_past_a_limit_are_skipped_and_named(monkeypatch, tmp_path):
-    monkeypatch.setattr(reading, "MAX_RECORDS", 3)
-    monkeypatch.setattr(reading, "MAX_RECORD_CHARS", 50)
+    monkeypatch.setattr(contents, "MAX_RECORDS", 3)
+    monkeypatch.setattr(contents, "MAX_RECORD_CHARS", 50)
     (docs := tmp_path / "docs").mkdir()
     with (docs / "big.txt").open("wb") as file:
-        file.truncate(reading.MAX_TEXT_MB * 10**6 + 1)
+        file.truncate(contents.MAX_TEXT_MB * 10**6 + 1)
     for name, text, count in [("fits", "a", 3), ("long", "a" * 50, 1), ("many", "a", 4)]:
         written(docs / f"{name}.jsonl", f'{{"text": "{text}"}}\n' * count)
-    written(docs / "tags.html", "<br>" * (pages.MAX_HTML_TAGS + 1))
+    written(docs / "tags.html", "<br>" * (extraction.MAX_HTML_TAGS + 1))
     report = library_for(Settings(docs=docs)).report()
     assert report.documents == 3
     assert report.problems == [
@@ -85,10 +85,12 @@ def test_documents_past_a_limit_are_skipped_and_named(monkeypatch, tmp_path):
 
 def test_a_pdf_that_eats_time_is_stopped_and_the_next_is_read(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(pages, "MAX_READING_SECONDS", 0.3)
+        patch.setattr(extraction, "MAX_READING_SECONDS", 0.3)
         with pytest.raises(InputError, match=r"takes more than 0\.3 s"):
-            pages.read_page(repeating_pdf(LINE * 10_000, pages=3000), "application/pdf", "")
-    assert pages.read_page(repeating_pdf(LINE), "application/pdf", "")["text"] == "Herons wade."
+            extraction.read_page(repeating_pdf(LINE * 10_000, pages=3000), "application/pdf", "")
+    assert (
+        extraction.read_page(repeating_pdf(LINE), "application/pdf", "")["text"] == "Herons wade."
+    )
 
 
 def test_a_parser_that_eats_memory_ends_alone():
@@ -99,7 +101,9 @@ def test_a_parser_that_eats_memory_ends_alone():
 def test_a_large_page_reads_like_a_small_one():
     page = "<title>Birds</title><p>Herons wade.</p><a href='/more'>More</a>"
     small, large = (
-        pages.read_page((page + f"<!--{' ' * size}-->").encode(), "text/html", "https://a.example/")
+        extraction.read_page(
+            (page + f"<!--{' ' * size}-->").encode(), "text/html", "https://a.example/"
+        )
         for size in (0, 400_000)
     )
     assert small == large and "Herons wade." in large["text"]

@@ -12,7 +12,7 @@ from pydantic import BaseModel, JsonValue
 from expseek.errors import InputError
 from expseek.nodes.agent import Agent
 from expseek.settings import Settings, flag
-from expseek.tools.documents.files import scan
+from expseek.tools.documents.scanning import scan
 
 # They change what a run does, and a client may not set them.
 _SERVER_SETTINGS = {

@@ -7,12 +7,12 @@ from expseek.errors import InputError, ServiceError
 from expseek.knowledge.changes import Accepted, Change, Proposal, checked
 from expseek.knowledge.database import store_errors
 from expseek.knowledge.embedder import Embedder, Matrix
-from expseek.knowledge.folders import clear_abandoned, scratch_folder
 from expseek.knowledge.journal import Journal
 from expseek.knowledge.parts import Parts, ServerParts, parts, server_parts
 from expseek.knowledge.records import ENTRY_KINDS, Record, digest, searched_texts
 from expseek.knowledge.snapshot import Scorer, Snapshot
 from expseek.knowledge.transaction import Transaction
+from expseek.private import clear_abandoned, scratch_folder
 from expseek.settings import Settings
 
 

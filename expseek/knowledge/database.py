@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from expseek.errors import StoreError
-from expseek.knowledge.folders import private_lock
-from expseek.private import make_file
+from expseek.private import make_file, private_lock
 
 _WAIT_SECONDS = 60
 _LOCKLESS = "win32-none" if os.name == "nt" else "unix-none"

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from expseek.knowledge.database import Database
 from expseek.knowledge.embedder import Embedder
-from expseek.knowledge.folders import close_if_open, close_to_others
 from expseek.knowledge.journal import Journal
 from expseek.knowledge.replica import Replica
 from expseek.knowledge.vectors import Vectors
+from expseek.private import close_if_open, close_to_others
 from expseek.settings import Settings
 
 if TYPE_CHECKING:

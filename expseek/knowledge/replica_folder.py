@@ -8,8 +8,7 @@ from filelock import Timeout
 from pydantic import BaseModel, ValidationError
 
 from expseek.errors import StoreError
-from expseek.knowledge.folders import close_all_to_others, private_lock
-from expseek.private import make_folder
+from expseek.private import close_all_to_others, make_folder, private_lock
 
 
 class ReplicaError(StoreError):

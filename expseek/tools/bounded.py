@@ -1,4 +1,7 @@
-"""Parses in a helper process, so that a file which eats time or memory ends that process alone."""
+"""Parses in a helper process, so that a file which eats time or memory ends that process alone.
+
+Pools built on `multiprocessing` either fork a threaded process or run the user's script again.
+"""
 
 import atexit
 import os
@@ -9,6 +12,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from typing import Any, TypeVar
 
 from expseek.errors import InputError
@@ -16,14 +20,14 @@ from expseek.errors import InputError
 Result = TypeVar("Result")
 
 MAX_MEMORY_MB = 1500
-_slots = threading.Semaphore(4)
-_idle: list[subprocess.Popen[bytes]] = []
+_MOST_HELPERS = 4
 
 
 def bounded(seconds: float, function: Callable[..., Result], *arguments: object) -> Result:
     """The function's result, or its error. `seconds` are of CPU time."""
-    with _slots:
-        helper = _helper()
+    slots, idle = _helpers_of(os.getpid())
+    with slots:
+        helper = _helper(idle)
         assert helper.stdin and helper.stdout
         try:
             pickle.dump((seconds, function, arguments), helper.stdin)
@@ -36,15 +40,23 @@ def bounded(seconds: float, function: Callable[..., Result], *arguments: object)
             raise InputError(
                 f"refused: reading it takes more than {seconds:g} s or {MAX_MEMORY_MB:,} MB"
             ) from None
-        _idle.append(helper)
+        idle.append(helper)
     if isinstance(result, Exception):
         raise result
     return result
 
 
-def _helper() -> subprocess.Popen[bytes]:
+@cache
+def _helpers_of(process: int) -> tuple[threading.Semaphore, list[subprocess.Popen[bytes]]]:
+    """Turns at reading, and the idle helpers. A forked process must not use its parent's."""
+    idle: list[subprocess.Popen[bytes]] = []
+    atexit.register(_end_all, idle)
+    return threading.Semaphore(_MOST_HELPERS), idle
+
+
+def _helper(idle: list[subprocess.Popen[bytes]]) -> subprocess.Popen[bytes]:
     with suppress(IndexError):
-        while (helper := _idle.pop()).poll() is not None:
+        while (helper := idle.pop()).poll() is not None:
             _end(helper)
         return helper
     return subprocess.Popen(
@@ -62,10 +74,9 @@ def _end(helper: subprocess.Popen[bytes]) -> None:
         helper.kill()
 
 
-@atexit.register
-def _end_idle() -> None:
-    while _idle:
-        _end(_idle.pop())
+def _end_all(idle: list[subprocess.Popen[bytes]]) -> None:
+    while idle:
+        _end(idle.pop())
 
 
 def _serve() -> None:
@@ -91,7 +102,3 @@ def _answer(seconds: float, function: Callable[..., Any], arguments: tuple[objec
         raise
     except Exception as error:  # noqa: BLE001  The parent raises it.
         return error
-
-
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_idle.clear)

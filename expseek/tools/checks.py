@@ -5,8 +5,9 @@ from typing import Literal
 from expseek.errors import ExpseekError, InputError
 from expseek.settings import Settings
 from expseek.tools.documents import library_for
-from expseek.tools.documents.files import KINDS
+from expseek.tools.documents.scanning import KINDS
 from expseek.tools.sandbox.interpreter import sandbox_problem
+from expseek.tools.web_search import search_web
 
 Check = tuple[str, Literal["ok", "warning", "failed"], str]
 
@@ -58,8 +59,6 @@ def _describe_documents(settings: Settings) -> str:
 
 
 def _describe_search(settings: Settings) -> str:
-    from expseek.tools.web_search import search_web
-
     search_web("Wikipedia", settings)
     if settings.searxng_url:
         return "SearXNG answers"

@@ -1,23 +1,25 @@
 """Fetches a web page or an image within limits of address, size and time."""
 
+import base64
 import socket
 import ssl
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
-from http.client import HTTPException
-from urllib.parse import quote
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from typing import Any
+from urllib.parse import quote, unquote_to_bytes, urlsplit
 
-import httpx
-from urllib3 import BaseHTTPResponse
-from urllib3.connection import HTTPConnection
-from urllib3.exceptions import HTTPError
+import httpx2
 
 from expseek.errors import InputError
-from expseek.tools.addresses import checked_addresses
-from expseek.tools.pages import Page, may_be_pdf, read_page
+from expseek.images import ImageStore
+from expseek.settings import Settings
+from expseek.text import clip, one_line, storable
+from expseek.tools.extraction import may_be_pdf, read_page
+from expseek.tools.pages import Page
 
 MAX_SECONDS = 15.0
 MAX_PAGE_MB = 10
@@ -34,6 +36,11 @@ _HEADERS = {
     "Connection": "close",
 }
 
+_NAT64 = ip_network("64:ff9b::/96")
+_PROTOCOL_ASSIGNMENTS = ip_network("192.0.0.0/24")  # Older Pythons call most of it global.
+
+_ADDRESS_CHARS = 100
+
 
 def fetch_page(address: str, allowed_hosts: Sequence[str]) -> Page:
     """Raises InputError, with the cause, for whatever keeps the page from being read."""
@@ -44,8 +51,33 @@ def fetch_page(address: str, allowed_hosts: Sequence[str]) -> Page:
     return read_page(*_fetch(address, allowed_hosts, _PAGE_TYPES, megabytes))
 
 
-def fetch_image(address: str, allowed_hosts: Sequence[str]) -> bytes:
-    return _fetch(address, allowed_hosts, _IMAGE_TYPES, lambda _: MAX_IMAGE_MB)[0]
+def load_image(store: ImageStore, address: str, settings: Settings) -> str:
+    """The reference of the image at a `data:`, http or https URL, and never at a local path."""
+    address = storable(address).strip()
+    scheme = address.partition(":")[0].lower()
+    if scheme == "data":
+        return store.add(_embedded(address), "in the data: URL")
+    name = one_line(clip(address, _ADDRESS_CHARS))
+    try:
+        if scheme not in ("http", "https"):
+            raise InputError("give it as a data:, http or https URL")
+        if not settings.uses_web:
+            raise InputError("the web is off: give --web, or a data: URL")
+        data = _fetch(address, settings.allow_host, _IMAGE_TYPES, lambda _: MAX_IMAGE_MB)[0]
+    except InputError as error:
+        raise InputError(f"cannot use the image {name}: {error}") from None
+    return store.add(data, name)
+
+
+def _embedded(address: str) -> bytes:
+    header, _, payload = address.partition(",")
+    data = unquote_to_bytes(payload)
+    if not header.lower().endswith(";base64"):
+        return data
+    try:
+        return base64.urlsafe_b64decode(data + b"==")  # Takes either alphabet, padded or not.
+    except ValueError:
+        raise InputError("cannot use the image in the data: URL: it is not valid base64") from None
 
 
 def _fetch(
@@ -53,10 +85,11 @@ def _fetch(
 ) -> tuple[bytes, str, str]:
     """The body, its content type, and the address that redirects led to."""
     deadline = time.monotonic() + MAX_SECONDS
-    url = _follow(httpx.URL(), address)
+    url = _follow(httpx2.URL(), address)
     for _ in range(MAX_REDIRECTS + 1):
         with _response(url, allowed_hosts, accept, deadline) as response:
-            location = response.get_redirect_location()
+            response.headers.encoding = "latin-1"
+            location = response.headers["Location"] if response.has_redirect_location else ""
             content_type = response.headers.get("Content-Type", "")
             body = b"" if location else _body(response, megabytes(content_type))
         if not location:
@@ -66,11 +99,11 @@ def _fetch(
     raise InputError(f"refused: more than {MAX_REDIRECTS} redirects")
 
 
-def _follow(base: httpx.URL, address: str) -> httpx.URL:
+def _follow(base: httpx2.URL, address: str) -> httpx2.URL:
     try:
         url = base.join(address)
         is_valid = url.host and 0 <= (url.port or 0) < 2**16
-    except (httpx.InvalidURL, ValueError):
+    except (httpx2.InvalidURL, ValueError):
         raise InputError("not a valid web address") from None
     if url.scheme not in _PORTS:
         raise InputError("refused: only http and https addresses can be visited")
@@ -81,40 +114,47 @@ def _follow(base: httpx.URL, address: str) -> httpx.URL:
 
 @contextmanager
 def _response(
-    url: httpx.URL, allowed_hosts: Sequence[str], accept: str, deadline: float
-) -> Iterator[BaseHTTPResponse]:
-    host, port = url.raw_host.decode(), url.port or _PORTS[url.scheme]
-    addresses = checked_addresses(host, port, allowed_hosts)
+    url: httpx2.URL, allowed_hosts: Sequence[str], accept: str, deadline: float
+) -> Iterator[httpx2.Response]:
+    """A bare transport follows no redirect, and takes no proxy or login from the environment."""
+    host = url.raw_host.decode()
+    addresses = _checked_addresses(host, url.port or _PORTS[url.scheme], allowed_hosts)
+    headers = {"Host": url.netloc.decode(), "Accept": accept, **_HEADERS}
     try:
-        with (
-            _connect(addresses, port, deadline) as plain,
-            _cut_off(plain, deadline),
-            closing(HTTPConnection(host, port, timeout=MAX_SECONDS + 1)) as connection,
-        ):
-            is_secure = url.scheme == "https"
-            connection.sock = (
-                _tls().wrap_socket(plain, server_hostname=host) if is_secure else plain
+        with httpx2.HTTPTransport(verify=_tls()) as transport, ExitStack() as watching:
+
+            def watch(event: str, facts: dict[str, Any]) -> None:
+                if event == "connection.connect_tcp.complete":
+                    connection = facts["return_value"].get_extra_info("socket")
+                    watching.enter_context(_cut_off(connection, deadline))
+                cause = facts["exception"].__cause__ if "exception" in facts else None
+                if isinstance(cause, ssl.SSLCertVerificationError):
+                    raise InputError("refused: the site's certificate is not valid")
+
+            options = {"sni_hostname": host, "trace": watch}
+            requests = (
+                httpx2.Request("GET", url.copy_with(host=ip), headers=headers, extensions=options)
+                for ip in addresses
             )
-            headers = {"Host": url.netloc.decode(), "Accept": accept, **_HEADERS}
-            connection.request("GET", url.raw_path.decode(), headers=headers, preload_content=False)
-            with connection.getresponse() as response:
-                yield response
-    except ssl.SSLCertVerificationError:
-        raise InputError("refused: the site's certificate is not valid") from None
-    except (OSError, HTTPError, HTTPException):
+            yield _first_to_connect(transport, requests, deadline)
+    except (OSError, httpx2.HTTPError, httpx2.InvalidURL):
         raise InputError("the site cannot be reached, or its reply broke off") from None
 
 
 @cache
 def _tls() -> ssl.SSLContext:
-    return httpx.create_ssl_context()
+    return httpx2.create_ssl_context()
 
 
-def _connect(addresses: list[str], port: int, deadline: float) -> socket.socket:
-    for address in addresses:
+def _first_to_connect(
+    transport: httpx2.HTTPTransport, requests: Iterable[httpx2.Request], deadline: float
+) -> httpx2.Response:
+    for request in requests:
         if (seconds := min(_CONNECT_SECONDS, deadline - time.monotonic())) > 0:
-            with suppress(OSError):
-                return socket.create_connection((address, port), seconds)
+            timeout = httpx2.Timeout(MAX_SECONDS + 1, connect=seconds)
+            request.extensions["timeout"] = timeout.as_dict()
+            with suppress(httpx2.ConnectError, httpx2.ConnectTimeout):
+                return transport.handle_request(request)
     raise ConnectionError
 
 
@@ -140,15 +180,40 @@ def _cut_off(connection: socket.socket, deadline: float) -> Iterator[None]:
                 raise InputError(f"refused: it took more than {MAX_SECONDS:g} s") from None
 
 
-def _body(response: BaseHTTPResponse, megabytes: int) -> bytes:
-    if not 200 <= response.status < 300:
-        raise InputError(f"the site answered HTTP {response.status}")
+def _body(response: httpx2.Response, megabytes: int) -> bytes:
+    if not response.is_success:
+        raise InputError(f"the site answered HTTP {response.status_code}")
     too_large = InputError(f"refused: it is larger than {megabytes} MB")
-    if (response.length_remaining or 0) > megabytes * 10**6:
+    if int(response.headers.get("Content-Length", 0)) > megabytes * 10**6:
         raise too_large
     body = bytearray()
-    for part in response.stream(2**16, decode_content=True):  # Inflates one part at a time.
+    for part in response.iter_bytes():  # Inflates one part at a time.
         body += part
         if len(body) > megabytes * 10**6:
             raise too_large
     return bytes(body)
+
+
+def is_public(address: str) -> bool:
+    ip = ip_address(address)
+    if isinstance(ip, IPv6Address):
+        inner = IPv4Address(ip.packed[-4:]) if ip in _NAT64 else ip.ipv4_mapped or ip.sixtofour
+        if inner:
+            return is_public(str(inner))
+        if ip.is_site_local:
+            return False
+    return ip.is_global and not (ip.is_multicast or ip.is_reserved or ip in _PROTOCOL_ASSIGNMENTS)
+
+
+def _checked_addresses(host: str, port: int, allowed_hosts: Sequence[str]) -> list[str]:
+    """The IP addresses to connect to. Looking the host up again would allow DNS rebinding."""
+    try:
+        records = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError):
+        raise InputError("there is no such host") from None
+    addresses = list(dict.fromkeys(str(record[4][0]) for record in records))
+    allowed = (urlsplit(f"//{entry}") for entry in allowed_hosts)
+    is_allowed = any(entry.hostname == host and entry.port in (None, port) for entry in allowed)
+    if not is_allowed and not all(map(is_public, addresses)):
+        raise InputError(f"refused: {host} is a private address that --allow-host does not name")
+    return addresses

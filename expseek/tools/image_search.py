@@ -12,10 +12,11 @@ from expseek.records import Passage
 from expseek.settings import Settings
 from expseek.text import clip, one_line
 from expseek.tools.documents import library_for, pictures
-from expseek.tools.image_loading import load_image
+from expseek.tools.download import load_image
 from expseek.tools.observation import Call, Hit, ImageArtifact, ImageObservation, image_label
 from expseek.tools.scope import RunScope
 from expseek.tools.sources import Remember
+from expseek.tools.web_search import search_by_image, search_web_images
 
 MAX_PICTURES = 3
 _MAX_RESULTS = 5
@@ -70,13 +71,9 @@ class ImageSearch:
         return searches
 
     def _search_web(self, query: str) -> list[Hit]:
-        from expseek.tools.web_search import search_web_images
-
         return list(self._kept(f"images:{query}", lambda: search_web_images(query, self._settings)))
 
     def _search_in_reverse(self, image: str) -> list[_Found]:
-        from expseek.tools.reverse_search import search_by_image
-
         hits = self._kept(
             f"reverse:{image}", lambda: search_by_image(self._store.data_url(image), self._settings)
         )

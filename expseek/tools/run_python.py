@@ -10,9 +10,9 @@ from expseek.records import Passage
 from expseek.settings import Settings
 from expseek.text import clip, one_line, storable
 from expseek.tools.observation import ImageArtifact, ImageObservation, image_label, size
-from expseek.tools.sandbox.folder import is_shown
 from expseek.tools.sandbox.interpreter import MAX_IMAGES, Interpreter, Outcome
 from expseek.tools.sandbox.pool import shared_pool
+from expseek.tools.sandbox.workspace import is_shown
 from expseek.tools.scope import RunScope, end_run
 
 _FENCED = re.compile(r"\s*```\w*\n(.*?)\s*```\s*", re.S)

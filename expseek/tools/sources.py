@@ -10,9 +10,11 @@ from cachetools import TTLCache, cached
 from expseek.errors import InputError
 from expseek.settings import Settings
 from expseek.tools.documents import library_for
+from expseek.tools.download import fetch_page
 from expseek.tools.observation import Hit
 from expseek.tools.pages import Page
-from expseek.tools.visit import Visit
+from expseek.tools.results import Visit
+from expseek.tools.web_search import search_web
 
 Remember = Callable[[str, Callable[[], Any]], Any]
 
@@ -68,8 +70,6 @@ class Sources:
         return visit
 
     def _search_web(self, query: str) -> list[Hit]:
-        from expseek.tools.web_search import search_web
-
         if self._remember:
             return list(
                 self._remember(f"search:{query}", lambda: search_web(query, self._settings))
@@ -77,6 +77,4 @@ class Sources:
         return search_web(query, self._settings)
 
     def _fetch(self, url: str) -> Page:
-        from expseek.tools.download import fetch_page
-
         return fetch_page(url, self._settings.allow_host)

@@ -10,12 +10,11 @@ from expseek.parallel import cancellable
 from expseek.settings import Settings
 from expseek.tools.image_search import ImageSearch
 from expseek.tools.observation import Call, Hit, ImageObservation, Observation
+from expseek.tools.results import Visit, show_hits, show_pages, summarized
 from expseek.tools.run_python import run_code
 from expseek.tools.sandbox.interpreter import sandbox_available
 from expseek.tools.scope import current_run
-from expseek.tools.search import show_hits
 from expseek.tools.sources import Remember, Sources
-from expseek.tools.visit import Visit, show_pages, summarized
 
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool

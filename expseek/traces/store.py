@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from cachetools import LRUCache
-from filelock import FileLock
 
 from expseek.errors import InputError, StoreError
-from expseek.private import FILE_MODE, make_folder, open_file
+from expseek.private import make_folder, open_file, private_lock
 from expseek.settings import StepKind
 from expseek.traces.format import SUFFIX, Trace, encode, parse_trace, read_trace
 from expseek.traces.index import Index, Outcome, RunSummary
@@ -138,7 +137,7 @@ class TraceStore:
     def _only_writer(self) -> Iterator[None]:
         """Threads queue first, because waiting for the file's lock means polling it."""
         # A lock that is kept refuses a forked process.
-        lock = FileLock(self.folder / LOCK, mode=FILE_MODE)
+        lock = private_lock(self.folder / LOCK)
         with self._turn, self._failures(), lock.acquire(60, 0.002):
             yield
 

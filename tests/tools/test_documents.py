@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from expseek.errors import InputError
 from expseek.tools import check_documents, check_tools
-from expseek.tools.documents import library, lookup
+from expseek.tools.documents import index, library
 
 FACT = "The café by the lighthouse opened in 1903."
 RECORDS = [{"title": "Owls", "text": "They hunt voles."}, {"title": "C#", "text": "A language."}]
@@ -131,7 +131,7 @@ def test_a_large_tree_rests_between_scans_but_serves_nothing_stale(agent, docs, 
 
 
 def test_common_words_find_the_passage_that_has_them_all(agent, docs, monkeypatch):
-    monkeypatch.setattr(lookup, "_RANKED_ROWS", 10)
+    monkeypatch.setattr(index, "_RANKED_ROWS", 10)
     texts = [f"{word} {n}." for n in range(150) for word in ("Red", "Boat")] + ["A red boat."]
     (docs / "many.jsonl").write_text("\n".join(json.dumps({"text": text}) for text in texts))
     assert agent.search("red boat").texts[0] == "A red boat."

@@ -1,6 +1,8 @@
 import gzip
 import itertools
 import socket
+import ssl
+import subprocess
 import threading
 import time
 
@@ -9,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from expseek.tools import download
-from expseek.tools.addresses import is_public
-from tests.support.loopback import CUT, Response
+from expseek.tools.download import is_public
+from tests.support.loopback import CUT, Loopback, Response
 
 
 def redirect(location):
@@ -141,3 +143,32 @@ def test_dripping_headers_or_body_are_cut_off(tools, monkeypatch, start):
         host, started = f"127.0.0.1:{listener.getsockname()[1]}", time.monotonic()
         assert "more than 0.2 s" in tools(allow_host=host).visit(f"http://{host}").content
         assert time.monotonic() - started < 2
+
+
+def test_a_certificate_must_be_trusted_and_name_the_host(tools, monkeypatch, tmp_path, request):
+    pem = tmp_path / "site.pem"
+    make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=x -addext"
+    command = [*make.split(), "subjectAltName=DNS:localhost", "-keyout", pem, "-out", pem]
+    subprocess.run(command, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(pem)
+    site = Loopback(lambda _: "Here.")
+    site.socket = context.wrap_socket(site.socket, server_side=True)
+    agent = tools(allow_host=["localhost", "127.0.0.1"])
+    named = f"https://localhost:{site.server_port}"
+    with site:
+        assert "certificate is not valid" in agent.visit(named).content
+        monkeypatch.setenv("SSL_CERT_FILE", str(pem))
+        download._tls.cache_clear()
+        request.addfinalizer(download._tls.cache_clear)
+        assert "certificate is not valid" in agent.visit(f"https://{site.host}").content
+        assert agent.visit(named).texts == ["Here."]
+
+
+def test_a_proxy_in_the_environment_is_not_used(tools, site, serve, monkeypatch):
+    proxy = serve(lambda _: "Elsewhere.")
+    for name, value in {"http_proxy": proxy.url, "no_proxy": "", "NO_PROXY": ""}.items():
+        monkeypatch.setenv(name, value)
+    site.pages["/"] = "Here."
+    assert tools(allow_host=site.host).visit(site.url).texts == ["Here."]
+    assert proxy.requests == []

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from expseek.errors import InputError
 from expseek.tools import check_documents, check_tools
 from expseek.tools.documents import library
-from expseek.tools.documents.files import scan
+from expseek.tools.documents.scanning import scan
 from tests.support.runs import by_turn
 from tests.support.scripted import answer, call
 from tests.tools.pictures import drawing, encoded

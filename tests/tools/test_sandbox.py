@@ -16,7 +16,7 @@ import pytest
 
 from expseek import Settings, create_graph
 from expseek.tools import check_tools, sandbox_available
-from expseek.tools.sandbox import interpreter, launch, pool
+from expseek.tools.sandbox import interpreter, pool
 from expseek.tools.scope import end_run
 from tests.support.runs import INPUT
 from tests.support.scripted import call
@@ -269,7 +269,7 @@ def test_a_run_cancelled_after_its_code_frees_the_interpreter(scripted, tmp_path
 def test_without_a_sandbox_no_code_runs(start_run, monkeypatch, request):
     run = start_run()
     assert check_tools(run.settings)[-1][:2] == ("sandbox", "ok")
-    monkeypatch.setattr(launch, "_BOOT", "raise OSError('Landlock is off')")
+    monkeypatch.setattr(interpreter, "_BOOT", "raise OSError('Landlock is off')")
     refused = run.python("1")
     assert (refused.status, "Landlock is off" in refused.content) == ("outage", True)
     interpreter.sandbox_problem.cache_clear()

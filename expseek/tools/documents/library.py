@@ -6,20 +6,19 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Collection
-from contextlib import suppress
+from collections import deque
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from filelock import FileLock
-
 from expseek.errors import StoreError
+from expseek.private import make_file, private_lock
 from expseek.settings import Settings
-from expseek.tools.documents import files, index, lookup
-from expseek.tools.documents.connections import Connections
-from expseek.tools.documents.ignoring import any_ignored
-from expseek.tools.documents.reading import UNOPENED, Document, read_file
+from expseek.text import counted
+from expseek.tools.documents import index, scanning
+from expseek.tools.documents.contents import UNOPENED, Document, read_file
 from expseek.tools.observation import DocumentsAwayError, Hit
 
 T = TypeVar("T")
@@ -31,6 +30,9 @@ _NEVER_REFRESHED = ""
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT_VTAB)
 
 logger = logging.getLogger(__name__)
+
+_BUSY_SECONDS = 600
+_MOST_IDLE = 8
 
 
 class Report(NamedTuple):
@@ -46,26 +48,26 @@ class Library:
         digest = hashlib.sha256(bytes(docs)).hexdigest()[:16]
         self._path = home / "indexes" / f"{digest}-{index.VERSION}.sqlite"
         self._refreshing = threading.Lock()
-        self._connections = Connections(self._path)
-        self._scan = files.Scan()
+        self._connections = _Connections(self._path)
+        self._scan = scanning.Scan()
         self._index_signature: str | None = _NEVER_REFRESHED
         self._next_scan = 0.0
         self._warned: set[str] = set()
 
     def search(self, query: str) -> list[Hit]:
-        found = self.transact(lambda database: lookup.search(database, query))
+        found = self.transact(lambda database: index.search(database, query))
         if self._have_changed({name for name, _ in found}):
-            found = self.transact(lambda database: lookup.search(database, query), rescan=True)
+            found = self.transact(lambda database: index.search(database, query), rescan=True)
         return [hit for _, hit in found]
 
     def find(self, *names: str) -> Document | None:
         """The document that the first of these names fits. Raises InputError if several do."""
-        for place in (self._docs, files.target_of(self._docs)):
+        for place in (self._docs, scanning.target_of(self._docs)):
             inside = f"{place.parent if place.is_file() else place}/"
             names = tuple(n.removeprefix(f"file://{inside}").removeprefix(inside) for n in names)
-        found = self.transact(lambda database: lookup.find(database, names))
+        found = self.transact(lambda database: index.find(database, names))
         if not found or self._have_changed([found[0]]):
-            found = self.transact(lambda database: lookup.find(database, names), rescan=True)
+            found = self.transact(lambda database: index.find(database, names), rescan=True)
         return found[1] if found else None
 
     def has_documents(self) -> bool:
@@ -80,7 +82,7 @@ class Library:
             counts = database.execute("SELECT count(DISTINCT file), count(*) FROM documents")
             indexed, documents = counts.fetchone()
             (images,) = database.execute("SELECT count(*) FROM pictures").fetchone()
-            others = [f"{name}: not a {files.KINDS} file" for name in self._scan.other_kinds]
+            others = [f"{name}: not a {scanning.KINDS} file" for name in self._scan.other_kinds]
             problems = self._problems(database) + sorted(others)
             return Report(indexed, documents, images, problems)
 
@@ -93,11 +95,13 @@ class Library:
 
     def _have_changed(self, names: Collection[str]) -> bool:
         scan = self._scan
-        if any(files.signature(scan.folder / name) != scan.signatures.get(name) for name in names):
+        if any(
+            scanning.signature(scan.folder / name) != scan.signatures.get(name) for name in names
+        ):
             return True
         paths = [scan.folder / name for name in names]
-        targets = [files.target_of(path) for path in paths if path.is_symlink()]
-        return any_ignored(scan.root, paths + targets)
+        targets = [scanning.target_of(path) for path in paths if path.is_symlink()]
+        return scanning.any_ignored(scan.root, paths + targets)
 
     def transact(self, query: Callable[[sqlite3.Connection], T], *, rescan: bool = False) -> T:
         """Run `query` in one transaction, on an index that has caught up with the files."""
@@ -124,7 +128,7 @@ class Library:
 
     def _is_current(self, rescan: bool) -> bool:
         """Takes no lock, so that searches of unchanged files never wait for each other."""
-        if files.signature(self._path) != self._index_signature:
+        if scanning.signature(self._path) != self._index_signature:
             return False
         if not rescan and time.monotonic() < self._next_scan and self._is_in_place():
             return True
@@ -140,13 +144,13 @@ class Library:
         """Whether `docs` leads where it did, and that still holds something."""
         try:
             with os.scandir(self._docs) as listing:
-                return any(listing) and files.target_of(self._docs) == self._scan.root
+                return any(listing) and scanning.target_of(self._docs) == self._scan.root
         except OSError:
             return False
 
-    def _scan_now(self) -> files.Scan:
+    def _scan_now(self) -> scanning.Scan:
         """A drive that is unmounted leaves an empty folder."""
-        scan = files.scan(self._docs, self._home)
+        scan = scanning.scan(self._docs, self._home)
         is_emptied = self._scan.signatures and not (scan.entries or scan.signatures)
         if scan.outage or is_emptied:
             raise self._away(scan.outage or "it has become empty")
@@ -160,9 +164,10 @@ class Library:
             self._next_scan = time.monotonic() + REST_PER_SCAN_TIME * scan_seconds
 
     def _refresh(self) -> None:
-        self._create()
-        self._connections = Connections(self._path)  # The file may have been replaced.
-        lock = FileLock(self._path.with_suffix(".lock"), mode=0o600)
+        make_file(self._path)
+        index.remove_outdated(self._path.parent)
+        self._connections = _Connections(self._path)  # The file may have been replaced.
+        lock = private_lock(self._path.with_suffix(".lock"))
         with lock, self._connections.borrow() as database:
             database.executescript(
                 f"PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON; {index.SCHEMA}"
@@ -180,21 +185,14 @@ class Library:
                 self._update(database, changed[start : start + _FILES_PER_COMMIT], scan)
             if any(name not in scan.signatures for name in changed):
                 index.erase_removed(database)
-            self._scan, self._index_signature = scan, files.signature(self._path)
+            self._scan, self._index_signature = scan, scanning.signature(self._path)
             self._rest(scan_seconds)
             for problem in self._problems(database) + scan.unread_documents():
                 if problem not in self._warned:
                     self._warned.add(problem)
                     logger.warning("Skipped %s", problem)
 
-    def _create(self) -> None:
-        for folder in (self._home, self._path.parent):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        index.remove_outdated(self._path.parent)
-        with suppress(FileExistsError):
-            self._path.touch(mode=0o600, exist_ok=False)
-
-    def _update(self, database: sqlite3.Connection, names: list[str], scan: files.Scan) -> None:
+    def _update(self, database: sqlite3.Connection, names: list[str], scan: scanning.Scan) -> None:
         with database:
             database.execute("BEGIN IMMEDIATE")
             update = index.Update(database)
@@ -211,18 +209,13 @@ class Library:
         rows = database.execute("SELECT name, problem FROM files WHERE problem IS NOT NULL")
         named = sorted([*self._scan.problems, *(f"{name}: {problem}" for name, problem in rows)])
         (keys,) = database.execute("SELECT sum(private_keys) FROM files").fetchone()
-        counts = [
-            f"{count:,} {one if count == 1 else several}"
-            for count, one, several in (
-                (
-                    self._scan.ignored,
-                    "file or folder that Git ignores",
-                    "files or folders that Git ignores",
-                ),
-                (keys, "private key", "private keys"),
+        counts = []
+        if ignored := self._scan.ignored:
+            counts.append(
+                f"{counted(ignored, 'file or folder', 'files or folders')} that Git ignores"
             )
-            if count
-        ]
+        if keys:
+            counts.append(counted(keys, "private key"))
         return [" and ".join(counts), *named] if counts else named
 
 
@@ -232,3 +225,32 @@ _shared_library = lru_cache(maxsize=32)(Library)
 def library_for(settings: Settings) -> Library | None:
     """The process's one library for these documents. Nothing is read until it is used."""
     return _shared_library(settings.docs, settings.home) if settings.docs else None
+
+
+class _Connection(sqlite3.Connection):
+    def __del__(self) -> None:
+        self.close()
+
+
+class _Connections:
+    """Kept between queries: opening one costs more than a search."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._idle: deque[sqlite3.Connection] = deque(maxlen=_MOST_IDLE)
+
+    @contextmanager
+    def borrow(self) -> Iterator[sqlite3.Connection]:
+        """For one thread at a time. A connection that met an error is not used again."""
+        try:
+            database = self._idle.pop()
+        except IndexError:
+            database = _Connection(
+                self._path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            )
+        try:
+            yield database
+        except BaseException:
+            database.close()
+            raise
+        self._idle.append(database)

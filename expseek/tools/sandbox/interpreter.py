@@ -1,12 +1,14 @@
-"""One sandboxed Python process, watched while it runs and paused between calls."""
+"""One sandboxed Python process: started, watched while it runs and paused between calls."""
 
 import json
 import os
 import re
 import select
 import signal
+import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -15,8 +17,7 @@ from pathlib import Path
 from pydantic import BaseModel, Field, ValidationError
 
 from expseek.errors import ServiceError
-from expseek.tools.sandbox.folder import Folder
-from expseek.tools.sandbox.launch import launch
+from expseek.tools.sandbox.workspace import MAX_FILE_MB, Folder
 
 MAX_IMAGES = 4
 MAX_THREADS = 32
@@ -29,6 +30,16 @@ _START_SECONDS = 30
 _WATCH_SECONDS = 0.02
 _PIPE_BYTES = 2**20
 _PROBE_MEMORY_MB = 512
+
+# The first folder is on the path only for the import, so the sandbox does not make it readable.
+_BOOT = """
+import json, sys
+here, libraries, limits = json.loads(sys.argv.pop())
+sys.path += [*libraries, here]
+from confined.worker import serve
+sys.path.pop()
+serve(*limits)
+"""
 
 
 class _Reply(BaseModel):
@@ -63,7 +74,7 @@ class Interpreter:
             with ExitStack() as undo:
                 self._folder = Folder()
                 undo.callback(self._folder.remove)
-                self._process = launch(self._folder.path, memory_mb)
+                self._process = _launch(self._folder.path, memory_mb)
                 undo.pop_all()
         except OSError as error:
             raise ServiceError(f"the sandbox cannot start ({error})") from None
@@ -193,3 +204,38 @@ def sandbox_problem() -> str | None:
 
 def sandbox_available() -> bool:
     return sandbox_problem() is None
+
+
+def _launch(folder: Path, memory_mb: int) -> "subprocess.Popen[bytes]":
+    # Other entries of the path, such as an editable install, can hold keys and private files.
+    libraries = [
+        entry for entry in sys.path if Path(entry).name in ("site-packages", "dist-packages")
+    ]
+    limits = [os.getpid(), memory_mb * 2**20, MAX_FILE_MB * 10**6]
+    arguments = json.dumps([str(Path(__file__).parent), libraries, limits])
+    environment = {
+        **dict.fromkeys(("HOME", "TMPDIR", "MPLCONFIGDIR"), str(folder)),
+        **dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MALLOC_ARENA_MAX"), "1"),
+        "MPLBACKEND": "module://confined.plots",
+    }
+
+    def start() -> "subprocess.Popen[bytes]":
+        return subprocess.Popen(
+            [sys.executable, "-I", "-S", "-B", "-u", "-X", "utf8", "-c", _BOOT, arguments],
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            cwd=folder,
+            env=environment,
+            start_new_session=True,
+            umask=0o077,
+        )
+
+    return _lasting_thread(os.getpid()).submit(start).result()
+
+
+@cache
+def _lasting_thread(process: int) -> ThreadPoolExecutor:
+    """Linux kills a child when the thread that started it ends, and tools run on passing ones."""
+    return ThreadPoolExecutor(1, "expseek-sandbox")

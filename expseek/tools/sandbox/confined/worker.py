@@ -36,6 +36,8 @@ def serve(parent: int, memory_bytes: int, file_bytes: int) -> None:
 def _answer(
     variables: dict[str, Any], cell: str, code: str, files: list[str], most_images: int, limit: int
 ) -> dict[str, str | int]:
+    from PIL import Image
+
     from . import display
 
     display.begin(most_images)
@@ -44,7 +46,7 @@ def _answer(
     texts, omitted = {}, 0
     try:
         for path in map(Path, files):
-            variables[path.stem] = display.Image.open(BytesIO(path.read_bytes()))
+            variables[path.stem] = Image.open(BytesIO(path.read_bytes()))
         value = _execute(code, cell, variables)
         if value is not None and not display.show(value):
             text = repr(value)

@@ -1,16 +1,24 @@
-"""Reads one file into documents: one for a page, one for each record of a JSONL file."""
+"""Reads one file into documents (a page, or each record of a JSONL file) and picture captions."""
 
 import json
+import posixpath
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import unquote, urlsplit
 
 from expseek.errors import InputError
-from expseek.tools.documents.captions import find_captions
-from expseek.tools.documents.files import IMAGE, JSONL, content_type
+from expseek.text import clip, one_line
 from expseek.tools.documents.private_keys import LEFT_OUT, page_without_keys, without_keys
-from expseek.tools.pages import Page, decode, read_page, text_page, tidy_title
+from expseek.tools.documents.scanning import IMAGE, JSONL, content_type
+from expseek.tools.extraction import read_page
+from expseek.tools.pages import Page, decode, text_page, tidy, tidy_title
+
+if TYPE_CHECKING:
+    from lxml.html import HtmlElement
 
 MAX_TEXT_MB = 100
 MAX_MB_BY_TYPE = {"text/html": 20, JSONL: 200, "application/pdf": 500}
@@ -25,6 +33,18 @@ _MARKDOWN_TITLE = re.compile(
     r"---\n(?:.+\n){0,30}?title: *[\"']?(.+?)[\"']?\n"
     r"|(?:(?!```|~~~).*\n){0,10}?# +(.+)"  # Not a comment in a block of code.
     r"|(.+)\n={3,}\n"
+)
+
+MAX_CAPTIONED_CHARS = 1_000_000
+MAX_CAPTIONS = 2000
+_CAPTION_CHARS = 300
+_SHOWS_PICTURES = re.compile(rb"!\[|<img", re.I)
+# In order of preference: a figure's caption, the picture's paragraph, the next, and the last one.
+_NEARBY = (
+    "ancestor::figure[1]//figcaption",
+    "ancestor::*[self::p or self::li or self::td][1]",
+    "(. | ancestor::p[1] | parent::a)/following-sibling::*[1][self::p][not(.//img)]",
+    "(. | ancestor::p[1] | parent::a)/preceding-sibling::*[1][not(.//img)]",
 )
 
 
@@ -67,11 +87,6 @@ def _read_document(body: bytes, name: str) -> Contents:
     if not page["title"] and (title := _MARKDOWN_TITLE.match(page["text"])):
         page["title"] = tidy_title(title[title.lastindex or 0])
     return Contents([Document(name, page)], None, _captions(body, name), keys)
-
-
-def _captions(body: bytes, name: str) -> list[tuple[str, str]]:
-    captions = find_captions(body, name)
-    return [(picture, text) for picture, text in captions if without_keys(text) == text]
 
 
 def _read_records(text: str, name: str) -> Contents:
@@ -122,3 +137,30 @@ def _as_text(value: object) -> str:
     """Some collections hold a text as the list of its sentences."""
     parts = value if isinstance(value, list) else [value]
     return " ".join(part for part in parts if isinstance(part, str))
+
+
+def _captions(body: bytes, name: str) -> list[tuple[str, str]]:
+    """Each picture's path within the documents, with its alt text and the words nearest to it."""
+    if not content_type(name).startswith("text/") or not _SHOWS_PICTURES.search(body):
+        return []
+    from lxml import html
+    from markdown_it import MarkdownIt
+
+    source = tidy(decode(body, content_type(name))[:MAX_CAPTIONED_CHARS])
+    if content_type(name) != "text/html":
+        source = MarkdownIt().enable("table").render(source)
+    tree = html.document_fromstring(f"<br>{source}".encode(), html.HTMLParser(encoding="utf-8"))
+    captions = []
+    for picture in islice(tree.iter("img"), MAX_CAPTIONS):
+        with suppress(ValueError):
+            address = urlsplit(picture.get("src", ""))
+            if not address.scheme and not address.netloc:
+                path = posixpath.join(posixpath.dirname(name), unquote(address.path))
+                captions.append((posixpath.normpath(path).lstrip("/"), _caption(picture)))
+    return [(picture, text) for picture, text in captions if without_keys(text) == text]
+
+
+def _caption(picture: "HtmlElement") -> str:
+    nearby = (picture.xpath(f"substring(normalize-space({path}), 1, 999)") for path in _NEARBY)
+    parts = [picture.get("alt", ""), picture.get("title", ""), next(filter(str.strip, nearby), "")]
+    return clip("; ".join(dict.fromkeys(filter(None, map(one_line, parts)))), _CAPTION_CHARS)
