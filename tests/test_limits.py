@@ -7,7 +7,7 @@ import pytest
 
 from expseek.errors import InputError
 from expseek.evaluation import task_rows
-from expseek.knowledge.formats import files
+from expseek.knowledge.formats import parsing
 from expseek.settings import Settings
 from expseek.tools import bounded, extraction
 from expseek.tools.documents import contents, library_for
@@ -58,7 +58,7 @@ def test_task_files(cli, monkeypatch, name):
 
 @pytest.mark.parametrize("name", IMPORTS)
 def test_imports(cli, monkeypatch, home, name):
-    monkeypatch.setattr(files, "MOST_ENTRIES", 100)
+    monkeypatch.setattr(parsing, "MOST_ENTRIES", 100)
     data, words = IMPORTS[name]
     assert_refused(cli("kb", "import", written(name, data)), words)
     assert not home.exists()

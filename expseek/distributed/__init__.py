@@ -1,1 +1,1 @@
-"""Work across machines: rollouts on LangGraph servers."""
+"""Work across machines: rollouts on LangGraph servers, and knowledge on a Chroma server."""

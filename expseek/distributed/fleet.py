@@ -14,10 +14,10 @@ from weakref import WeakSet
 
 import httpx
 
+from expseek.distributed.addresses import login_headers, without_login
 from expseek.errors import InputError, ServiceError
 from expseek.graph.expectations import MismatchError
 from expseek.graph.parcels import Parcel
-from expseek.knowledge.addresses import login_headers, without_login
 from expseek.settings import Settings
 from expseek.text import clip, one_line
 

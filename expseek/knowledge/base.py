@@ -1,19 +1,29 @@
 """The knowledge base of one home folder."""
 
+import os
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from expseek.errors import InputError, ServiceError
 from expseek.knowledge.changes import Accepted, Change, Proposal, checked
-from expseek.knowledge.database import store_errors
+from expseek.knowledge.database import Database, store_errors
 from expseek.knowledge.embedder import Embedder, Matrix
-from expseek.knowledge.journal import Journal
-from expseek.knowledge.parts import Parts, ServerParts, parts, server_parts
+from expseek.knowledge.journal import Journal, Transaction
 from expseek.knowledge.records import ENTRY_KINDS, Record, digest, searched_texts
+from expseek.knowledge.replica import Replica
 from expseek.knowledge.snapshot import Scorer, Snapshot
-from expseek.knowledge.transaction import Transaction
-from expseek.private import clear_abandoned, scratch_folder
+from expseek.knowledge.vectors import Vectors
+from expseek.private import clear_abandoned, close_if_open, close_to_others, scratch_folder
 from expseek.settings import Settings
+
+if TYPE_CHECKING:
+    from expseek.distributed.publishing import Subscription
+
+_sharing = threading.Lock()
 
 
 class KnowledgeBase:
@@ -147,8 +157,8 @@ class KnowledgeBase:
     def _source(self, revision: int | None = None) -> tuple[Journal, Scorer]:
         own, _, replica = self._parts()
         server = self._server()
-        if server and server.subscription.source(own, revision) is server.subscription.cache:
-            return server.subscription.cache, server.subscription.scores
+        if server and server.source(own, revision) is server.cache:
+            return server.cache, server.scores
         return own, replica.scores
 
     def _place(self, journal: Journal) -> str:
@@ -156,12 +166,16 @@ class KnowledgeBase:
             return server.publication.server.url
         return str(self._folder)
 
-    def _server(self) -> ServerParts | None:
-        url, timeout = self._settings.chroma_url, self._settings.timeout
-        return server_parts(self._folder, self._embedder, url, timeout) if url else None
+    def _server(self) -> "Subscription | None":
+        if not (url := self._settings.chroma_url):
+            return None
+        with _sharing:
+            timeout = self._settings.timeout
+            return _shared_subscription(self._folder, self._embedder, url, timeout, os.getpid())
 
-    def _parts(self) -> Parts:
-        return parts(self._folder, self._embedder)
+    def _parts(self) -> "_Parts":
+        with _sharing:
+            return _shared_parts(self._folder, self._embedder, os.getpid())
 
 
 class Draft(KnowledgeBase):
@@ -182,3 +196,31 @@ class Draft(KnowledgeBase):
             self._original.journal.keep_vectors(identity, vectors)
         receipts = sorted(self.journal.receipts() - self._old_receipts)
         return change.model_copy(update={"receipts": tuple(receipts)})
+
+
+class _Parts(NamedTuple):
+    """What all the users of one store in a process share."""
+
+    journal: Journal
+    vectors: Vectors
+    replica: Replica
+
+
+@lru_cache(maxsize=8)
+def _shared_parts(folder: Path, embedder: Embedder, process: int) -> _Parts:
+    """Keyed by process as well, so that a forked child does not use its parent's replica."""
+    close_if_open(folder)
+    if folder.parent == Settings.model_fields["home"].get_default(call_default_factory=True):
+        close_to_others(folder.parent)  # Any other home may be a folder that its user shares.
+    journal = Journal(Database(folder / "journal.sqlite3"))
+    vectors = Vectors(journal, embedder)
+    return _Parts(journal, vectors, Replica(folder, journal, vectors))
+
+
+@lru_cache(maxsize=8)
+def _shared_subscription(
+    folder: Path, embedder: Embedder, url: str, timeout: float, process: int
+) -> "Subscription":
+    from expseek.distributed.publishing import Publication, Subscription
+
+    return Subscription(folder, Publication(url, timeout, embedder), embedder)

@@ -5,10 +5,10 @@ from collections.abc import Collection, Mapping
 
 from expseek.errors import InputError
 from expseek.knowledge.base import KnowledgeBase
-from expseek.knowledge.contents import Contents
 from expseek.knowledge.formats import MOST_ENTRY_CHARS
-from expseek.knowledge.formats.files import naming
+from expseek.knowledge.formats.parsing import naming
 from expseek.knowledge.records import ENTRY_TYPES, Calibration, Entry
+from expseek.knowledge.snapshot import Contents
 
 
 def add(knowledge: KnowledgeBase, kind: str, fields: Mapping[str, object]) -> tuple[Entry, int]:

@@ -1,11 +1,12 @@
-"""Shows what a change does."""
+"""Shows what a change does, and how one record has changed."""
 
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from expseek.knowledge.changes import Change
-from expseek.knowledge.contents import Contents
+from expseek.knowledge.journal import Journal, LogLine
 from expseek.knowledge.records import Calibration, Record, Skill, stored_kind
+from expseek.knowledge.snapshot import Contents
 from expseek.text import counted
 
 
@@ -70,3 +71,19 @@ def attachment_lines(record: Record) -> list[str]:
         for file in record.files
     )
     return [*record.front_matter.splitlines(), *files]
+
+
+class Edit(NamedTuple):
+    line: LogLine
+    difference: Difference
+
+
+def edits(journal: Journal, id: str) -> list[Edit]:
+    """Each revision that added, changed or removed it, oldest first."""
+    versions = journal.versions([id])
+    begun = {v.added: v.record for v in versions if v.added != v.removed}
+    ended = {version.removed: version.record for version in versions if version.removed}
+    return [
+        Edit(line, Difference(id, ended.get(line.revision), begun.get(line.revision)))
+        for line in reversed(journal.log({*begun, *ended}))
+    ]

@@ -1,10 +1,12 @@
-"""The things that a knowledge base holds."""
+"""The things that a knowledge base holds, with those that come with the package."""
 
 import hashlib
 import json
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import cache
+from importlib.resources import files
 from pathlib import PureWindowsPath
 from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
@@ -16,6 +18,7 @@ from pydantic import (
     Field,
     JsonValue,
     StringConstraints,
+    TypeAdapter,
     model_validator,
 )
 
@@ -236,3 +239,15 @@ class Match(NamedTuple):
 
     entry: Entry
     score: float
+
+
+@cache
+def starter_triplets() -> dict[str, Triplet]:
+    data = files(__package__).joinpath("starter_banks.json").read_bytes()
+    return {each.id: each for each in TypeAdapter(list[Triplet]).validate_json(data)}
+
+
+@cache
+def starter_calibrations() -> dict[str, Calibration]:
+    data = files(__package__).joinpath("starter_calibrations.json").read_bytes()
+    return {each.id: each for each in TypeAdapter(list[Calibration]).validate_json(data)}

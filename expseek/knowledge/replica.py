@@ -1,20 +1,25 @@
 """This process's Chroma collections, which follow the journal and answer for any revision."""
 
 import errno
+import itertools
+import shutil
 import threading
 import weakref
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from expseek.knowledge.contents import Contents
+from filelock import Timeout
+from pydantic import BaseModel, ValidationError
+
+from expseek.knowledge.chroma import Collections, ReplicaError
 from expseek.knowledge.database import FORMAT_VERSION, store_errors
 from expseek.knowledge.embedder import Matrix
 from expseek.knowledge.journal import Journal
-from expseek.knowledge.records import EntryKind, digest
-from expseek.knowledge.replica_folder import ReplicaError, ReplicaFolder
-from expseek.knowledge.starters import starter_triplets
+from expseek.knowledge.records import EntryKind, digest, starter_triplets
+from expseek.knowledge.snapshot import Contents
 from expseek.knowledge.vectors import Vectors
+from expseek.private import close_all_to_others, make_folder, private_lock
 
 _ENTRIES_AT_ONCE = 2000
 _READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS)
@@ -91,8 +96,6 @@ class Replica:
 
     def _open(self) -> Contents | None:
         """Claims a folder and returns what it holds, emptying one that cannot be trusted."""
-        from expseek.knowledge.chroma.folder import Collections  # Takes a second to import.
-
         self._resources.close()
         self._folder = ReplicaFolder(self._store, self._vectors.identity)
         self._resources.callback(self._folder.release)
@@ -114,3 +117,60 @@ class Replica:
 
 def _starters_digest() -> str:
     return digest(FORMAT_VERSION, [each.model_dump() for each in starter_triplets().values()])
+
+
+class Seal(BaseModel):
+    """What a finished write left in the folder."""
+
+    revision: int
+    token: str
+    starters: str
+    files: dict[str, tuple[int, int]]
+
+
+class ReplicaFolder:
+    """The first folder for this embedder that no other process holds."""
+
+    def __init__(self, store: Path, embedder: str) -> None:
+        # Locks end with the process, and lie apart so that deleting the replicas frees none.
+        make_folder(store / "locks")
+        for slot in itertools.count():
+            name = f"{embedder}-{slot}"
+            self._lock = private_lock(store / "locks" / name)
+            try:
+                self._lock.acquire(blocking=False)
+            except Timeout:
+                continue
+            self.path = store / "chroma" / name
+            self._seal = self.path / "seal.json"
+            return
+
+    def intact_seal(self) -> Seal | None:
+        """None if a write was cut short, or if any file has changed or gone since."""
+        try:
+            seal = Seal.model_validate_json(self._seal.read_bytes())
+            return seal if seal.files == self._files() else None
+        except (OSError, ValidationError):
+            return None
+
+    def unseal(self) -> None:
+        self._seal.unlink(missing_ok=True)
+
+    def seal(self, revision: int, token: str, starters: str) -> None:
+        seal = Seal(revision=revision, token=token, starters=starters, files=self._files())
+        self._seal.write_text(seal.model_dump_json(), "utf-8")
+        close_all_to_others(self.path)
+
+    def empty(self) -> None:
+        if self.path.is_dir():
+            shutil.rmtree(self.path)
+        self.path.unlink(missing_ok=True)
+        make_folder(self.path)
+
+    def release(self) -> None:
+        self._lock.release()
+
+    def _files(self) -> dict[str, tuple[int, int]]:
+        files = (file for file in self.path.rglob("*") if file.is_file() and file != self._seal)
+        stats = {file.relative_to(self.path).as_posix(): file.stat() for file in files}
+        return {name: (stat.st_size, stat.st_mtime_ns) for name, stat in stats.items()}

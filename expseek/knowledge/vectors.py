@@ -1,11 +1,11 @@
 """Finds a text's vector in the journal or in memory before it asks the embedder."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Sequence
 from concurrent.futures import Future
 
 import numpy as np
+from cachetools import LRUCache
 
 from expseek.errors import ServiceError
 from expseek.knowledge.embedder import OPTION, Embedder, Matrix
@@ -24,7 +24,7 @@ class Vectors:
         self._journal = journal
         self._embedder = embedder
         self._lock = threading.Lock()
-        self._recent: OrderedDict[str, Future[bytes]] = OrderedDict()
+        self._recent = LRUCache[str, Future[bytes]](_REMEMBERED)
 
     def embed(self, texts: list[str], *, save: bool = False) -> Matrix:
         """Only entries are saved: the journal does not grow with what is searched for."""
@@ -66,8 +66,6 @@ class Vectors:
             mine = [key for key in wanted if key not in self._recent]
             futures = {key: self._recent.pop(key, Future()) for key in wanted}
             self._recent.update(futures)
-            while len(self._recent) > _REMEMBERED:
-                self._recent.popitem(last=False)
         try:
             rows = self.fresh([wanted[key] for key in mine]) if mine else ()
         except BaseException as error:  # Whatever it is, the threads that wait must hear of it.

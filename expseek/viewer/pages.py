@@ -15,9 +15,8 @@ from starlette.responses import HTMLResponse, Response
 from expseek.errors import InputError
 from expseek.images import ImageStore
 from expseek.knowledge import ENTRY_KINDS, Calibration, KnowledgeBase
-from expseek.knowledge.diff import attachment_lines
-from expseek.knowledge.history import edits
-from expseek.knowledge.starters import starter_triplets
+from expseek.knowledge.diff import attachment_lines, edits
+from expseek.knowledge.records import starter_triplets
 from expseek.traces import RunSummary, Trace, TraceStore
 from expseek.traces.home import REPORT
 from expseek.viewer.catalog import MALFORMED, Catalog, Listed

@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from expseek.distributed.chroma_server import ChromaServer
 from expseek.errors import InputError, ServiceError
 from expseek.knowledge import KnowledgeBase, control
-from expseek.knowledge.chroma.server import ChromaServer
 from expseek.settings import Settings
 from tests.knowledge.support import BAND, embeddings, lessons, skill, triplet
 from tests.support.loopback import Response

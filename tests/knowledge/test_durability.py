@@ -24,7 +24,7 @@ WRITER = """
 # Each revision replaces all 50 entries, so a torn one would show two generations or none.
 KILLER = """
     import random, time
-    import expseek.knowledge.chroma.folder
+    import chromadb
 
     def generation(number):
         return [

@@ -22,7 +22,7 @@ def test_starters_are_found_by_meaning(knowledge):
 
 
 def test_english_cosines_are_the_models_own(knowledge):
-    from expseek.knowledge.local_embedder import _load
+    from expseek.knowledge.embedder import _load
 
     texts = ["Check the café's opening year: 1998!", "When did the restaurant open?"]
     ours = knowledge.embed(texts)

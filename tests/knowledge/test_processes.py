@@ -36,8 +36,8 @@ def test_two_writers_and_a_reader_lose_nothing(hosted, home):
 def test_a_kill_in_mid_commit_leaves_the_last_revision(hosted):
     hosted.commit("Add", lessons(3))
     code = """
-        import expseek.knowledge.transaction as transaction
-        transaction._now = lambda: os.kill(os.getpid(), signal.SIGKILL)  # At the last write.
+        import expseek.knowledge.journal as journal
+        journal._now = lambda: os.kill(os.getpid(), signal.SIGKILL)  # At the last write.
         old = [entry.id for entry in knowledge.snapshot().entries()]
         large = [Experience(action=f"{n} " + "long " * 100_000) for n in range(10)]
         knowledge.commit("Replace", large, old)
@@ -51,7 +51,7 @@ def test_a_replica_killed_in_mid_write_is_rebuilt(hosted, home, assert_exact):
     hosted.commit("Add", lessons(5))
     hosted.commit("Replace", lessons(5, "new"), [lessons(5)[0].id])
     code = """
-        from expseek.knowledge.chroma.folder import Collections
+        from expseek.knowledge.chroma import Collections
         knowledge.snapshot(1).search("x")
         Collections.add = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
         knowledge.snapshot(2).search("x")

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from expseek.knowledge.starters import starter_triplets
+from expseek.knowledge.records import starter_triplets
 from expseek.traces import TraceStore
 from tests.support.loopback import CUT
 from tests.support.school import (

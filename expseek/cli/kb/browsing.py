@@ -53,9 +53,8 @@ def _print(entries: list[tuple["Entry", dict[str, float]]], as_json: bool) -> No
 @store_settings
 def show(id: str, settings: Settings, as_json: bool) -> None:
     """Show an entry with its sources, edits and outcomes, or a proposal."""
-    from expseek.knowledge.diff import attachment_lines
-    from expseek.knowledge.history import edits
-    from expseek.knowledge.starters import starter_triplets
+    from expseek.knowledge.diff import attachment_lines, edits
+    from expseek.knowledge.records import starter_triplets
     from expseek.traces.store import complete
 
     knowledge, traces = open_knowledge(settings), open_traces(settings)

@@ -153,7 +153,7 @@ def _report_done(verb: str, ids: list[str], revision: int, as_json: bool) -> Non
 def _edited_fields(entry: "Entry", folder: Path) -> Iterator[dict[str, str]]:
     """If the block fails, the file stays and the error names it, so that no typing is lost."""
     from expseek.knowledge.database import store_errors
-    from expseek.knowledge.formats.files import naming, parse_fields, read_text
+    from expseek.knowledge.formats.parsing import naming, parse_fields, read_text
 
     names = entry.content_fields()
     text = "".join(f"{name}: {_block(entry.content[name])}" for name in names)

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from expseek.errors import InputError
-from expseek.knowledge.formats import banks, packs, skills, xskill
-from expseek.knowledge.formats.bundles import Bundle
-from expseek.knowledge.formats.files import check_entry_count, naming, read_json
+from expseek.knowledge.formats import packs, papers, skills
+from expseek.knowledge.formats.parsing import check_entry_count, naming, read_json
+from expseek.knowledge.formats.skills import Bundle
 from expseek.knowledge.records import Record
 from expseek.text import clip
 
@@ -34,11 +34,11 @@ def _folder(folder: Path, bundle: Bundle) -> list[Record]:
             f"{folder} looks like a pack, but has no {packs.MANIFEST}: restore that, or import "
             "its files one by one"
         )
-    lists, found = list(folder.glob(xskill.FILE)), skills.find_skills(folder)
+    lists, found = list(folder.glob(papers.XSKILL_FILE)), skills.find_skills(folder)
     if not (lists or found):
         raise InputError(
-            f"{folder}: the directory has no {packs.MANIFEST}, {xskill.FILE} or {skills.FILE}, "
-            "and no folders of skills"
+            f"{folder}: the directory has no {packs.MANIFEST}, {papers.XSKILL_FILE} or "
+            f"{skills.FILE}, and no folders of skills"
         )
     listed = [record for file in lists for record in _file(file, bundle)]
     return [*listed, *(skills.read_folder(file, bundle) for file in found)]
@@ -53,11 +53,11 @@ def _file(file: Path, bundle: Bundle) -> list[Record]:
         document = read_json(file)
         if isinstance(document, list):
             return packs.listed_records(document)
-        if xskill.holds_experiences(document):
-            triplets = banks.triplets(document) if banks.holds_banks(document) else ()
-            return [*xskill.experiences(document), *triplets]
-        if banks.holds_banks(document):
-            return list(banks.triplets(document))
+        if papers.holds_experiences(document):
+            triplets = papers.triplets(document) if papers.holds_banks(document) else ()
+            return [*papers.experiences(document), *triplets]
+        if papers.holds_banks(document):
+            return list(papers.triplets(document))
         if not packs.is_manifest(document):
-            raise InputError(f"{banks.EXPECTED} or with experiences, or a list of entries")
+            raise InputError(f"{papers.EXPECTED} or with experiences, or a list of entries")
     return packs.read_pack(file.parent, bundle)

@@ -10,9 +10,9 @@ from typing import Any, Literal, NamedTuple
 from pydantic import Field
 
 from expseek.errors import InputError
-from expseek.knowledge.formats import skills, xskill
-from expseek.knowledge.formats.bundles import Bundle
-from expseek.knowledge.formats.files import naming, read_json
+from expseek.knowledge.formats import papers, skills
+from expseek.knowledge.formats.parsing import naming, read_json
+from expseek.knowledge.formats.skills import Bundle
 from expseek.knowledge.records import (
     ENTRY_TYPES,
     Calibration,
@@ -71,7 +71,7 @@ def is_manifest(document: Any) -> bool:
 
 def has_lost_manifest(folder: Path) -> bool:
     """XSkill's folders have an experiences.json too, but neither of the other lists."""
-    return any((folder / name).exists() for name in _LISTS.keys() - {xskill.FILE})
+    return any((folder / name).exists() for name in _LISTS.keys() - {papers.XSKILL_FILE})
 
 
 def read_pack(folder: Path, bundle: Bundle) -> list[Record]:

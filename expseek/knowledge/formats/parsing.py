@@ -1,4 +1,4 @@
-"""Reads the user's files, with errors that say where the fault is."""
+"""Parses the user's JSON and YAML within limits, with errors that say where the fault is."""
 
 import json
 import re

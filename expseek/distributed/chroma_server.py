@@ -6,31 +6,48 @@ a later one is being written. A revision counts once it is marked as whole.
 
 import base64
 import hashlib
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 from typing import Any, NamedTuple
 
-import chromadb
-import httpx
+import httpx2
 import numpy as np
-from chromadb.config import Settings
+import orjson
 
+from expseek.distributed.addresses import login_headers, without_login
 from expseek.errors import ServiceError
-from expseek.knowledge.addresses import login_headers, without_login
-from expseek.knowledge.chroma import NAMES, open_collections
+from expseek.knowledge.chroma import COSINE, NAMES
 from expseek.knowledge.embedder import Matrix
-from expseek.knowledge.rows import RevisionRow, VersionRow
 from expseek.text import clip, one_line
 
 _KINDS = {**NAMES, "calibration": "calibrations"}
+_COLLECTIONS = "api/v2/tenants/default_tenant/databases/default_database/collections"
 _REVISIONS = "revisions"
 _FILES = "files"
 _PIECE_BYTES = 1_000_000
 _NEVER = 2**31 - 1  # Chroma's metadata has no null.
-_NO_VECTOR = np.ones(1, np.float32)
-_PAGE = 500
+_NO_VECTOR = [1.0]
+_FAILURES = (httpx2.HTTPError, httpx2.InvalidURL, ServiceError, ValueError, LookupError, TypeError)
+_PAGE = 200
 _PAGE_CHARS = 2_000_000  # A server refuses a request of over 40 MB.
+
+
+class RevisionRow(NamedTuple):
+    number: int
+    token: str
+    created: str
+    message: str
+    counts: str
+
+
+class VersionRow(NamedTuple):
+    position: int
+    id: str
+    kind: str
+    topic: str | None
+    added: int
+    removed: int | None
+    record: str
 
 
 class Claim(NamedTuple):
@@ -43,12 +60,14 @@ class Claim(NamedTuple):
 
 
 class ChromaServer:
+    """Speaks the server's HTTP API, as Chroma's client has no timeout and would wait for ever."""
+
     def __init__(self, url: str, timeout: float) -> None:
         self.url = without_login(url)
-        self._headers = login_headers(url)
-        self._timeout = timeout
-        self._lock = threading.Lock()
-        self._collections: dict[str, chromadb.Collection] | None = None
+        self._client = httpx2.Client(
+            headers={"Content-Type": "application/json", **login_headers(url)}, timeout=timeout
+        )
+        self._collection_ids: dict[str, str] = {}
 
     def claims(self, first: int) -> list[Claim]:
         """From that number on, in order."""
@@ -59,21 +78,21 @@ class ChromaServer:
         """Returns the claim that stands: Chroma ignores an id that it has, so the first one."""
         facts = claim._asdict() | claim.row._asdict()
         id = str(facts.pop("row").number)
-        self._call(_REVISIONS, "add", id, _NO_VECTOR, metadatas=facts)
-        if not (found := self._call(_REVISIONS, "get", id)["metadatas"]):
+        self._call(_REVISIONS, "add", ids=[id], embeddings=[_NO_VECTOR], metadatas=[facts])
+        if not (found := self._call(_REVISIONS, "get", ids=[id])["metadatas"]):
             raise ServiceError(f"the Chroma server at {self.url} lost a write")
         return _claim(found[0])
 
     def mark_whole(self, number: int) -> None:
-        self._call(_REVISIONS, "update", str(number), metadatas={"whole": True})
+        self._call(_REVISIONS, "update", ids=[str(number)], metadatas=[{"whole": True}])
 
     def add(self, rows: Sequence[VersionRow], embed: Callable[[list[VersionRow]], Matrix]) -> None:
         for kind, page in _by_kind(rows):
             self._call(
                 kind,
                 "add",
-                [str(row.position) for row in page],
-                embed(page) if kind in NAMES else [_NO_VECTOR] * len(page),
+                ids=[str(row.position) for row in page],
+                embeddings=embed(page) if kind in NAMES else [_NO_VECTOR] * len(page),
                 metadatas=[
                     {"id": row.id, "topic": row.topic or "", "added": row.added, "removed": _NEVER}
                     for row in page
@@ -84,15 +103,17 @@ class ChromaServer:
     def mark_removed(self, rows: Sequence[VersionRow]) -> None:
         for kind, page in _by_kind(rows):
             ids = [str(row.position) for row in page]
-            self._call(kind, "update", ids, metadatas=[{"removed": row.removed} for row in page])
+            self._call(
+                kind, "update", ids=ids, metadatas=[{"removed": row.removed} for row in page]
+            )
 
     def add_file(self, sha256: str, data: bytes) -> None:
         """In pieces, as metadata: Chroma would build a text index of a document."""
         for start in range(0, len(data), _PIECE_BYTES):
             id, piece = f"{sha256}-{start}", data[start : start + _PIECE_BYTES]
-            if not self._call(_FILES, "get", id, include=[])["ids"]:
+            if not self._call(_FILES, "get", ids=[id], include=[])["ids"]:
                 facts = {"sha256": sha256, "start": start, "data": base64.b64encode(piece).decode()}
-                self._call(_FILES, "add", id, _NO_VECTOR, metadatas=facts)
+                self._call(_FILES, "add", ids=[id], embeddings=[_NO_VECTOR], metadatas=[facts])
 
     def file(self, sha256: str) -> bytes:
         pieces = {m["start"]: m["data"] for _, m, _ in self._pages(_FILES, {"sha256": sha256})}
@@ -121,7 +142,7 @@ class ChromaServer:
         found = self._call(
             kind,
             "query",
-            vector,
+            query_embeddings=[vector],
             n_results=limit,
             where=current,
             include=["metadatas", "distances"],
@@ -132,7 +153,7 @@ class ChromaServer:
     def sample(self, kind: str) -> tuple[str, Matrix]:
         """A record of a collection that is not empty, and its vector."""
         found = self._call(kind, "get", limit=1, include=["documents", "embeddings"])
-        return found["documents"][0], found["embeddings"][0]
+        return found["documents"][0], np.array(found["embeddings"][0], np.float32)
 
     def _pages(self, kind: str, where: dict[str, Any]) -> Iterator[tuple[str, Any, str]]:
         for offset in count(0, _PAGE):
@@ -141,14 +162,14 @@ class ChromaServer:
             if len(page["ids"]) < _PAGE:
                 return
 
-    def _call(self, kind: str, method: str, *arguments: Any, **options: Any) -> Any:
-        """Every call may be repeated, and a server that was restarted needs a new connection."""
-        for retry in (self._collections is not None, False):
+    def _call(self, kind: str, method: str, **body: Any) -> Any:
+        """Every call may be repeated, and a server that was begun again has other collections."""
+        for retry in (kind in self._collection_ids, False):
             try:
-                return getattr(self._connected()[kind], method)(*arguments, **options)
-            except Exception as error:  # Chroma's client raises bare Exceptions too.
-                self._collections = None
-                if not retry or isinstance(error, httpx.TimeoutException):
+                return self._post(f"{_COLLECTIONS}/{self._collection_id(kind)}/{method}", body)
+            except _FAILURES as error:
+                self._collection_ids = {}
+                if not retry or isinstance(error, httpx2.TimeoutException):
                     cause = clip(one_line(str(error)), 160) or type(error).__name__
                     raise ServiceError(
                         f"cannot use the Chroma server at {self.url} ({cause}): check that "
@@ -156,29 +177,20 @@ class ChromaServer:
                     ) from error
         return None
 
-    def _connected(self) -> dict[str, chromadb.Collection]:
-        if collections := self._collections:
-            return collections
-        # Chroma's client has no option for a timeout, and would wait for ever.
-        heartbeat = f"{self.url}/api/v2/heartbeat"
-        beat = httpx.get(heartbeat, headers=self._headers, timeout=self._timeout)
-        if not beat.is_success:
-            raise ServiceError(f"HTTP {beat.status_code}")
-        with self._lock:
-            if not (collections := self._collections):
-                settings = Settings(
-                    _env_file=None,  # type: ignore[call-arg]
-                    anonymized_telemetry=False,
-                    chroma_server_host=None,  # Or Chroma would take these from the environment.
-                    chroma_server_http_port=None,
-                )
-                client: Any = chromadb.HttpClient(
-                    self.url, headers=dict(self._headers), settings=settings
-                )
-                client._server._session.timeout = self._timeout
-                names = {**_KINDS, _REVISIONS: _REVISIONS, _FILES: _FILES}
-                collections = self._collections = open_collections(client, names, "expseek_")
-            return collections
+    def _collection_id(self, kind: str) -> str:
+        known = self._collection_ids
+        if kind not in known:
+            name = f"expseek_{_KINDS.get(kind, kind)}"
+            wanted = {"name": name, "configuration": COSINE, "get_or_create": True}
+            known[kind] = self._post(_COLLECTIONS, wanted)["id"]
+        return known[kind]
+
+    def _post(self, path: str, body: dict[str, Any]) -> Any:
+        content = orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY)
+        response = self._client.post(f"{self.url}/{path}", content=content)
+        if not response.is_success:
+            raise ServiceError(f"HTTP {response.status_code} {response.text}")
+        return orjson.loads(response.content)
 
 
 def _claim(facts: Any) -> Claim:

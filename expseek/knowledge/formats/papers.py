@@ -1,19 +1,22 @@
-"""Banks in the format that the ExpSeek authors publish (EXP-KB.json)."""
+"""The files that the papers' authors publish: ExpSeek's banks, and XSkill's experiences."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from pydantic import AliasChoices, BaseModel, Field
 
 from expseek.errors import InputError
-from expseek.knowledge.formats.files import naming
-from expseek.knowledge.records import Text, Triplet
+from expseek.knowledge.formats.parsing import naming
+from expseek.knowledge.records import Experience, Text, Triplet
 from expseek.settings import StepKind
 from expseek.text import clip, storable
 
 _BANKS: dict[str, StepKind] = {"process_exp": "process", "final_exp": "answer"}
 _TOPIC_LIST = "label_pool"
 EXPECTED = f"expected a JSON object with the banks {' and '.join(_BANKS)}"
+
+XSKILL_FILE = "experiences.json"
 
 
 class _Lesson(BaseModel):
@@ -60,3 +63,22 @@ def _bank(name: str, bank: Any) -> Iterator[Triplet]:
 
 def _only_names(value: Any) -> bool:
     return not value or (isinstance(value, list) and all(isinstance(v, str) for v in value))
+
+
+def holds_experiences(document: Any) -> bool:
+    if not isinstance(document, dict) or not document:
+        return False
+    return "experiences" in document or all(re.fullmatch(r"E\d+", key) for key in document)
+
+
+def experiences(document: dict[str, Any]) -> Iterator[Experience]:
+    """XSkill renumbers its ids, such as E0, so they are not kept."""
+    texts = document.get("experiences", document)
+    if isinstance(texts, list):
+        texts = dict(enumerate(texts, 1))
+    if not isinstance(texts, dict):
+        raise InputError("experiences: expected an object with a text for each id")
+    for key, text in texts.items():
+        if not isinstance(text, str) or not storable(text).strip():
+            raise InputError(f"experience {clip(str(key), 60)}: expected its text")
+        yield Experience(action=text, origin="imported")

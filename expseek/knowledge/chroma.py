@@ -3,22 +3,36 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import chromadb
-from chromadb.api.client import Client
-from chromadb.config import Settings
-
-from expseek.knowledge.chroma import NAMES, open_collections
+from expseek.errors import StoreError
 from expseek.knowledge.embedder import Matrix
 from expseek.knowledge.records import Entry
-from expseek.knowledge.replica_folder import ReplicaError
 from expseek.text import clip, one_line
+
+if TYPE_CHECKING:
+    from chromadb import Collection
+
+NAMES = {
+    "process": "process_bank",
+    "answer": "answer_bank",
+    "experience": "experiences",
+    "skill": "skills",
+}
+COSINE: Any = {"hnsw": {"space": "cosine"}}
+
+
+class ReplicaError(StoreError):
+    """Chroma failed in this folder. Rebuilding it may help."""
 
 
 class Collections:
     """Open until `resources` closes."""
 
     def __init__(self, folder: Path, resources: ExitStack) -> None:
+        from chromadb.api.client import Client  # Takes a second to import.
+        from chromadb.config import Settings
+
         self._folder = folder
         settings = Settings(
             _env_file=None,  # type: ignore[call-arg]
@@ -31,7 +45,12 @@ class Collections:
             client = Client(settings=settings)
             resources.callback(client.close)
             self._batch = client.get_max_batch_size()
-            self._collections = open_collections(client, NAMES)
+            self._collections = {
+                kind: client.get_or_create_collection(
+                    name, configuration=COSINE, embedding_function=None
+                )
+                for kind, name in NAMES.items()
+            }
 
     def add(self, entries: Sequence[Entry], vectors: Matrix) -> None:
         with self._failures():
@@ -59,7 +78,7 @@ class Collections:
         for kind in self._collections:
             self.nearest(kind, probe, 1)
 
-    def _batches(self, entries: Sequence[Entry]) -> Iterator[tuple[chromadb.Collection, list[int]]]:
+    def _batches(self, entries: Sequence[Entry]) -> Iterator[tuple["Collection", list[int]]]:
         for kind, collection in self._collections.items():
             rows = [row for row, entry in enumerate(entries) if entry.kind == kind]
             for start in range(0, len(rows), self._batch):
