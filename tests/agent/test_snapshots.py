@@ -1,6 +1,7 @@
 """What each kind of model is sent in one guided run. UPDATE_SNAPSHOTS=1 writes the files anew."""
 
 import os
+from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -51,7 +52,8 @@ def embedded(scripted, monkeypatch):
     def start(name, parameters, replies):
         card = {"id": name, "owned_by": "llamacpp", "meta": {"n_params": parameters, "n_ctx": 8192}}
         script = scripted([], card=card, **{name: replies})
-        server = SimpleNamespace(url=script.url, key=SecretStr("key"))
+        prefixes = SimpleNamespace(starting_with=nullcontext)
+        server = SimpleNamespace(url=script.url, key=SecretStr("key"), prefixes=prefixes)
         monkeypatch.setattr("expseek.models.embedded.embedded_server", lambda *_: server)
         monkeypatch.delenv("EXPSEEK_GUIDE_MODEL")
         return script
