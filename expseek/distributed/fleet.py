@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any, cast
 from weakref import WeakSet
 
-import httpx
+import httpx2
 
 from expseek.distributed.addresses import login_headers, without_login
 from expseek.errors import InputError, ServiceError
@@ -134,8 +134,6 @@ class Server:
     """Runs the graph, and sorts its failures by what the job should do."""
 
     def __init__(self, url: str, settings: Settings) -> None:
-        from langgraph_sdk.client import SyncLangGraphClient
-
         self.url = without_login(url)
         self._lock = threading.Lock()
         self._sockets: WeakSet[socket.socket] = WeakSet()
@@ -143,32 +141,33 @@ class Server:
         headers = login_headers(url)
         if settings.server_api_key:
             headers["x-api-key"] = settings.server_api_key.get_secret_value()
-        # `get_sync_client` would send LANGSMITH_API_KEY, and retry a dead server for a minute.
-        self._client = SyncLangGraphClient(
-            httpx.Client(
-                base_url=self.url,
-                headers=headers,
-                timeout=settings.timeout + _HEARTBEAT_SECONDS,
-                limits=httpx.Limits(max_keepalive_connections=0),
-                event_hooks={"response": [self._on_response]},
-            )
+        # The SDK's client would send LANGSMITH_API_KEY, and retry a dead server for a minute.
+        self._client = httpx2.Client(
+            base_url=self.url,
+            headers=headers,
+            timeout=settings.timeout + _HEARTBEAT_SECONDS,
+            limits=httpx2.Limits(max_keepalive_connections=0),
+            event_hooks={"response": [self._on_response]},
         )
 
     def run(self, input: dict[str, Any], context: dict[str, Any]) -> Parcel:
         """An InputError means that the server does not fit the job."""
+        run = {
+            "assistant_id": _GRAPH,
+            "input": input,
+            "context": context,
+            "stream_mode": "custom",
+            "on_disconnect": "cancel",
+        }
         try:
-            parts = self._client.runs.stream(
-                None,
-                _GRAPH,
-                input=input,
-                context=context,
-                stream_mode="custom",
-                on_disconnect="cancel",
-            )
-            events: dict[str, Any] = {part.event: part.data for part in parts}
-        except httpx.HTTPStatusError as error:
+            with self._client.sse(
+                "/runs/stream", method="POST", json=run, max_event_size=None
+            ) as stream:
+                stream.response.raise_for_status()
+                events: dict[str, Any] = {part.event: part.json() for part in stream if part.data}
+        except httpx2.HTTPStatusError as error:
             raise self._refusal(error.response.status_code) from None
-        except (httpx.HTTPError, ValueError) as error:
+        except (httpx2.HTTPError, ValueError) as error:
             raise UnreachableError(f"{self.url}: {str(error) or type(error).__name__}") from None
         if reported := events.get("error"):
             raise self._failure(reported.get("error"), reported.get("message", ""))
@@ -184,9 +183,7 @@ class Server:
                 with suppress(OSError):
                     connection.shutdown(socket.SHUT_RDWR)
 
-    def _on_response(self, response: httpx.Response) -> None:
-        # The SDK would try to rejoin there a run that ended with its connection.
-        response.headers.pop("location", None)
+    def _on_response(self, response: httpx2.Response) -> None:
         with self._lock:
             self._sockets.add(response.extensions["network_stream"].get_extra_info("socket"))
         if self._is_stopped:

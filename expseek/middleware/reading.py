@@ -8,7 +8,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 from langchain_core.utils.function_calling import convert_to_openai_tool
-from pydantic_core import to_jsonable_python
+from pydantic import TypeAdapter
 
 from expseek.errors import InputError
 from expseek.guidance.provenance import leaves
@@ -57,7 +57,8 @@ def as_let_through(reply: Reply, message: AIMessage) -> Reply:
 def read_step(index: int, reply: Reply, message: AIMessage, structured: Any) -> Step:
     said = without_thinking(reply["text"]).strip()
     if structured is not None:
-        values = leaves(to_jsonable_python(structured, fallback=str))  # Field names claim nothing.
+        plain = TypeAdapter(Any).dump_python(structured, mode="json", fallback=str)
+        values = leaves(plain)  # Field names claim nothing.
         return measured_step(index, reply, answer=storable("; ".join(values)) or "null")
     if message.tool_calls:
         return measured_step(index, reply, thought=said, tool_calls=_calls(message))

@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 
-import httpx
+import httpx2
 import pytest
 from langchain_core.messages import HumanMessage
 
@@ -47,7 +47,7 @@ def test_the_converted_model_keeps_its_knowledge():
 def test_the_server_is_on_loopback_behind_a_key():
     url = embedded_server(REPOSITORY_NAME, 8192, "--model").url
     assert url.startswith("http://127.0.0.1:")
-    assert httpx.post(f"{url}/chat/completions", json={"messages": []}).status_code == 401
+    assert httpx2.post(f"{url}/chat/completions", json={"messages": []}).status_code == 401
 
 
 def test_a_default_model_that_cannot_be_had_names_the_option(serve, tmp_path):

@@ -1,4 +1,4 @@
-import httpx
+import httpx2
 import pytest
 from langgraph_sdk import get_sync_client
 
@@ -32,7 +32,7 @@ def test_langgraph_dev_serves_a_guided_run(scripted, tmp_path):
         client.runs.wait(stepped, "expseek", command={"resume": "Mine."}, context={"step": False})
         branch = client.threads.get_state(stepped)["values"]
         allowed = [
-            httpx.get(f"{url}/ok", headers={"Origin": origin}).headers.get(
+            httpx2.get(f"{url}/ok", headers={"Origin": origin}).headers.get(
                 "access-control-allow-origin"
             )
             for origin in ("https://smith.langchain.com", "https://example.org")

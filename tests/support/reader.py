@@ -9,7 +9,7 @@ from functools import cache
 from io import StringIO
 from pathlib import Path
 
-import httpx
+import httpx2
 
 from expseek import Settings
 from expseek.knowledge import Calibration, KnowledgeBase
@@ -146,7 +146,7 @@ class Reader:
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as viewer:
             try:
                 address = _ADDRESS.search(viewer.stdout.readline())[0]
-                httpx.get(address, timeout=60, follow_redirects=True).raise_for_status()
+                httpx2.get(address, timeout=60, follow_redirects=True).raise_for_status()
             finally:
                 viewer.kill()
 

@@ -9,7 +9,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-import httpx
+import httpx2
 
 from tests.support.runs import REPOSITORY
 
@@ -59,6 +59,6 @@ def serving(command, folder, variables, port=None):
 
 def _answers(url):
     try:
-        return httpx.get(url, verify=False).is_success  # Plain HTTP: no certificates to load.
-    except httpx.TransportError:
+        return httpx2.get(url, verify=False).is_success  # Plain HTTP: no certificates to load.
+    except httpx2.TransportError:
         return False

@@ -9,7 +9,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-import httpx
+import httpx2
 import lxml.html
 import pytest
 
@@ -25,7 +25,7 @@ from tests.viewer.support import guidance, step, trace
 
 
 def get(url, **options):
-    return httpx.get(url, trust_env=False, timeout=60, **options)
+    return httpx2.get(url, trust_env=False, timeout=60, **options)
 
 
 def tree(url):
