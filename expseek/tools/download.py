@@ -187,10 +187,15 @@ def _body(response: httpx2.Response, megabytes: int) -> bytes:
     if int(response.headers.get("Content-Length", 0)) > megabytes * 10**6:
         raise too_large
     body = bytearray()
-    for part in response.iter_bytes():  # Inflates one part at a time.
-        body += part
-        if len(body) > megabytes * 10**6:
-            raise too_large
+    try:
+        for part in response.iter_bytes():  # Inflates one part at a time.
+            body += part
+            if len(body) > megabytes * 10**6:
+                raise too_large
+    except httpx2.DecodingError as error:
+        # Some sites write on after a whole gzip stream. zlib expects a header only there.
+        if not (body and "incorrect header check" in str(error)):
+            raise
     return bytes(body)
 
 

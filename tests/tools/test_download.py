@@ -172,3 +172,14 @@ def test_a_proxy_in_the_environment_is_not_used(tools, site, serve, monkeypatch)
     site.pages["/"] = "Here."
     assert tools(allow_host=site.host).visit(site.url).texts == ["Here."]
     assert proxy.requests == []
+
+
+def test_text_after_a_whole_gzip_stream_is_ignored_but_damage_is_not(tools, site):
+    whole, headers = gzip.compress(b"Here."), {"Content-Encoding": "gzip"}
+    site.pages = {
+        "/more": Response(whole + b"\n<!-- cached -->", headers=headers),
+        "/damaged": Response(whole[:-8] + bytes(8), headers=headers),
+    }
+    agent = tools(allow_host=site.host)
+    assert agent.visit(f"{site.url}/more").texts == ["Here."]
+    assert agent.visit(f"{site.url}/damaged").status == "error"
