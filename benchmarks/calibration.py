@@ -8,27 +8,29 @@ from sklearn.linear_model import LogisticRegression
 from benchmarks.figures import Figure
 from benchmarks.recorded import NO_DATA, recorded_runs
 from benchmarks.rig import Rig, cpu_clock, cpu_seconds, require
-from expseek.learning.calibration import calibrate
-from expseek.learning.calibration.fits import RESAMPLES
+from expseek.learning.calibration.bands import RESAMPLES
+from expseek.learning.calibration.fitting import AS_PUBLISHED, calibrate, cross_validated
 from expseek.learning.calibration.samples import choose_origin, sample_of
 from expseek.settings import STEP_KINDS, Settings
 from expseek.traces import Trace
 
 
 def calibration(rig: Rig) -> Iterator[Figure]:
-    paper = Settings(method="paper")
-    if not (runs := recorded_runs(rig, paper.model, quick=None)):
+    settings = Settings()
+    if not (runs := recorded_runs(rig, settings.model, quick=None)):
         yield Figure("Calibration", skipped=NO_DATA)
         return
     start = cpu_clock()
-    theirs = with_scikit_learn(runs, paper, rig.size(RESAMPLES, 2))
+    theirs = with_scikit_learn(runs, settings, rig.size(RESAMPLES, 2))
     loop = cpu_clock() - start
-    _, ours = calibrate(runs, paper)
+    _, ours = calibrate(runs, settings, AS_PUBLISHED)
     same = rig.quick or np.allclose([ours.lower, ours.upper], theirs, rtol=0.2)
     require(same, f"scikit-learn's band is {theirs}, and ours {ours.lower} to {ours.upper}")
-    for method, target in (("paper", 0.1), ("default", None)):
-        spent = cpu_seconds(calibrate, runs, paper.changed(method=method))
-        yield Figure(f"CPU, {method} method", spent, "s", loop, "scikit-learn", at_most=target)
+    for procedure, target in ((AS_PUBLISHED, 0.1), (cross_validated(), None)):
+        spent = cpu_seconds(calibrate, runs, settings, procedure)
+        yield Figure(
+            f"CPU, {procedure.name} method", spent, "s", loop, "scikit-learn", at_most=target
+        )
 
 
 def with_scikit_learn(runs: list[Trace], settings: Settings, resamples: int) -> list[float]:

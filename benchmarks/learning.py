@@ -11,7 +11,8 @@ from expseek import Settings
 from expseek.evaluation.rollouts import Bench
 from expseek.knowledge import Triplet, import_file
 from expseek.learning.cases import cases_of
-from expseek.learning.lessons import Study
+from expseek.learning.methods import learning_method
+from expseek.learning.study import Study
 from expseek.learning.topics import file_triplets
 from expseek.learning.triplets import write_triplets
 from tests.support.scripted import prompt_of
@@ -25,8 +26,9 @@ def learning(rig: Rig) -> Iterator[Figure]:
     import_file(knowledge := bench.agent.knowledge, bank_file(rig))
     for run in runs:
         bench.agent.traces.put(run)
-    cases = cases_of(runs, retried=False)
-    write_triplets(Study(bench, knowledge, cases))
+    cases = cases_of(runs)
+    method = learning_method(settings, bench.agent.models.guide)
+    write_triplets(Study(bench, knowledge, cases, method.room), method.find_mistakes)
     sizes, failed = _sizes(rig), sum(len(case.wrong) for case in cases)
     yield Figure(f"Calls for each of {failed} failed runs", len(sizes) / failed, "", 2, AUTHORS)
     yield Figure("Their prompt characters, mean", mean(sizes), "", 141_000, AUTHORS)
@@ -48,13 +50,14 @@ def _file(settings: Settings, bank: list[Triplet], times: int) -> int:
     """In batches of 20, as they would come from learning. Returns the number of topics."""
     bench = Bench(settings.changed(home=settings.home / f"topics-{times}"))
     knowledge = bench.agent.knowledge
+    method = learning_method(settings, bench.agent.models.guide)
     copies = [
         Triplet(**each.model_dump(exclude={"id"}) | {"behaviour": str(copy), "origin": "learned"})
         for copy in range(times)
         for each in bank
     ]
     for start in range(0, len(copies), 20):
-        study = Study(bench, knowledge, [])
-        file_triplets(study, copies[start : start + 20])
+        study = Study(bench, knowledge, [], method.room)
+        file_triplets(study, copies[start : start + 20], method.label_topics)
         knowledge.commit("File", put=study.harvest.put)
     return len(knowledge.snapshot().topics("process"))

@@ -61,26 +61,20 @@ def calibrate(
     TRACES are files or folders of graded runs. Default: those under --home.
     """
     from expseek.knowledge import KnowledgeBase
-    from expseek.learning import calibration
+    from expseek.learning.calibration import fitting, reporting
+    from expseek.learning.methods import calibration_procedure
 
     runs = _graded_runs(traces or (settings.home,), settings)
     test_runs = _graded_runs(test, settings) if test else None
-    fitted = calibration.calibrate(runs, settings, share=share, test=test_runs)
+    fitted = fitting.calibrate(runs, settings, calibration_procedure(settings, share), test_runs)
     if picture:
-        from expseek.learning.calibration.plotting import plot
-
-        plot(fitted, runs, picture)
-    knowledge, decided = KnowledgeBase(settings), calibration.worth_storing(fitted)
-    may_rule_out = calibration.unless_better_founded(decided, knowledge.snapshot())
-    stored = [each for each in decided if each.usable or each in may_rule_out]
-    revision = None
-    if stored:
-        revision = knowledge.commit(f"Calibrate {stored[0].model}", put=stored)
+        reporting.plot(fitted, runs, picture)
+    revision, outweighed = fitting.store(fitted, KnowledgeBase(settings), insist=True)
     notes = _notes(fitted[0], runs, test_runs or [], settings)
-    notes += [calibration.outweighed(each) for each in decided if each not in stored]
+    notes += map(reporting.outweighed, outweighed)
     if as_json:
         document = fitted[0].model_dump(include={"model", "top_logprobs", "method"})
-        document.update((each.kind, calibration.as_document(each)) for each in fitted)
+        document.update((each.kind, reporting.as_document(each)) for each in fitted)
         print_json({**document, "revision": revision})
     else:
         _print_report(fitted, revision)

@@ -11,7 +11,7 @@ from rich.table import Table
 from expseek.cli.output import console, print_json, printable
 from expseek.cli.progress import JobProgress
 from expseek.knowledge import ENTRY_KINDS, Snapshot
-from expseek.learning.calibration import as_document, outweighed, summary
+from expseek.learning.calibration.reporting import as_document, outweighed, summary
 from expseek.learning.job import Result
 from expseek.learning.learner import Report
 from expseek.settings import STEP_KINDS, StepKind

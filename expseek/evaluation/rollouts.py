@@ -16,6 +16,7 @@ from expseek.evaluation.conditions import reply_conditions
 from expseek.evaluation.grading import Grader
 from expseek.evaluation.tasks import Task
 from expseek.knowledge import Draft
+from expseek.models.model import Model
 from expseek.nodes.agent import Agent, assemble
 from expseek.parallel import parallel_map
 from expseek.private import make_folder
@@ -69,8 +70,6 @@ class Bench:
     def each(
         self, stage: str, work: Callable[[Item], Result], items: Iterable[Item]
     ) -> list[Result]:
-        """Each embedded model takes one item at a time, which keeps its prompt cache warm."""
-
         def tracked(item: Item) -> Result:
             result = work(item)
             if self._progress:
@@ -80,8 +79,7 @@ class Bench:
         items = list(items)
         if self._progress and items:
             self._progress.expect(stage, len(items))
-        copies = len(self.settings.server) or 1
-        workers = copies if self.agent.models.agent.is_embedded else self.settings.workers
+        workers = self.workers_for(self.agent.models.agent, copies=len(self.settings.server) or 1)
         try:
             return parallel_map(tracked, items, workers)
         except BaseException:  # After Ctrl-C or an error, the runs in flight must spend no more.
@@ -89,6 +87,10 @@ class Bench:
             if self.fleet:
                 self.fleet.stop()
             raise
+
+    def workers_for(self, model: Model, copies: int = 1) -> int:
+        """Each copy of an embedded model takes one item at a time, to keep its prompt cache."""
+        return copies if model.is_embedded else self.settings.workers
 
     def runner(self, agent: Agent, **changes: Any) -> "Runner":
         """With these settings changed, and the knowledge as it is now."""

@@ -1,7 +1,7 @@
 """One question's graded runs: the unit that both papers learn from."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 
 from expseek.evaluation.cache import fingerprint
@@ -67,10 +67,10 @@ def by_question(runs: Iterable[Trace]) -> list[list[Trace]]:
     return list(grouped.values())
 
 
-def cases_of(runs: Iterable[Trace], *, retried: bool) -> list[Case]:
-    """`retried` says that running the command again retries the unscored runs."""
+def cases_of(runs: Iterable[Trace], *, retried: Container[str] = ()) -> list[Case]:
+    """`retried` has the ids of the runs that the same command, run again, would grade anew."""
     return [
-        Case(scored, complete=not (retried and any(map(awaits_retry, group))))
+        Case(scored, complete=not any(r["run_id"] in retried and awaits_retry(r) for r in group))
         for group in by_question(runs)
         if (scored := [run for run in group if is_scored(run)])
     ]

@@ -10,10 +10,8 @@ from expseek.guidance.evidence import content_words
 from expseek.guidance.recall import EXPERIENCE_WORDS
 from expseek.knowledge import Entry, Experience, Skill
 from expseek.learning.cases import Case, alike, is_right, receipt
-from expseek.learning.experiences import as_experience
-from expseek.learning.grouping import resembles
-from expseek.learning.lessons import Study, is_ours, joined_sources
-from expseek.learning.skills import SkillDraft, as_skill
+from expseek.learning.consolidation import SkillDraft, as_experience, as_skill, resembles
+from expseek.learning.study import Study, is_ours, joined_sources
 from expseek.prompts import as_text
 from expseek.protocol.structured import Shape
 from expseek.protocol.transcript import digest

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
@@ -10,15 +10,15 @@ from typing import TypeVar
 from expseek.evaluation.rollouts import Bench, nothing_scored
 from expseek.evaluation.tasks import Task
 from expseek.knowledge import ENTRY_KINDS, Calibration, Change, Entry, KnowledgeBase
-from expseek.learning import experiences, skills
-from expseek.learning.calibration import unless_better_founded
-from expseek.learning.calibration.dosing import LEAST_TRIALS
+from expseek.learning.calibration.bands import LEAST_TRIALS
+from expseek.learning.calibration.fitting import recalibrate, store
 from expseek.learning.calibration.samples import is_calibration_run
 from expseek.learning.cases import Case, awaits_retry, cases_of, is_right, is_scored
+from expseek.learning.consolidation import consolidate_experiences, consolidate_skills
 from expseek.learning.critique import read_cases
-from expseek.learning.lessons import Study, is_ours
-from expseek.learning.recalibration import recalibrate
-from expseek.learning.sampling import Editions, sample_rollouts, sample_trials
+from expseek.learning.methods import learning_method
+from expseek.learning.sampling import Editions, regraded, sample_rollouts, sample_trials
+from expseek.learning.study import Study, is_ours
 from expseek.learning.topics import file_triplets
 from expseek.learning.triplets import write_triplets
 from expseek.settings import STEP_KINDS
@@ -65,6 +65,7 @@ class Learner:
         self.report = Report()
         self._right: set[str] = set()
         self._bench, self._knowledge, self._parts = bench, knowledge, parts
+        self._method = learning_method(bench.settings, bench.agent.models.guide)
 
     def from_tasks(self, tasks: Sequence[Task], rollouts: int) -> None:
         """Each batch is briefed with what the batches before it taught."""
@@ -74,10 +75,18 @@ class Learner:
         withdrawn = self._withdraw(editions)  # First, so that they brief no new rollout.
         try:
             for batch in _batches(tasks, size):
-                sampled = sample_rollouts(self._bench, editions, self._knowledge, batch, rollouts)
+                sampled = sample_rollouts(
+                    self._bench,
+                    editions,
+                    self._knowledge,
+                    batch,
+                    rollouts,
+                    self._method.temperature,
+                )
                 for task, run in sampled:
                     self._tally(run, task.id)
-                self._learn(cases_of([run for _, run in sampled], retried=True))
+                runs = [run for _, run in sampled]
+                self._learn(cases_of(runs, retried={run["run_id"] for run in runs}))
         finally:
             if withdrawn and not self.report.scored:  # A mistyped address must cost no lesson.
                 self._knowledge.learn(Change(message="Restore lessons", put=tuple(withdrawn)))
@@ -90,9 +99,8 @@ class Learner:
             bool(stored.count("experience") + stored.count("skill")) and settings.uses_briefing
         )
         answered = [task for task in tasks if task.answers][:_TRIAL_TASKS]
-        guided = (
-            "banks" in self._parts and settings.method != "paper" and len(answered) >= LEAST_TRIALS
-        )
+        heeds_trials = self._method.calibrations[0].heeds_trials
+        guided = heeds_trials and "banks" in self._parts and len(answered) >= LEAST_TRIALS
         if briefed or guided:
             sample_trials(self._bench, editions, self._knowledge, answered, guided=guided)
         self._retract()
@@ -102,15 +110,30 @@ class Learner:
         traces = self._bench.agent.traces
         runs = [run for run in runs if not (is_calibration_run(run) or run.get("outdated"))]
         for run in runs:
-            self._tally(run, run["run_id"])
             if is_scored(run) and not traces.size(run["run_id"]):
                 traces.put(run)  # Lessons name their runs, so the home keeps them.
-        for batch in _batches(cases_of(runs, retried=False), _TASKS_A_BATCH):
+        flattered = [run for run in runs if is_scored(run) and run["grade"]["by"] == "match"]
+        anew = {run["run_id"]: run for run in self._bench.each("grades", self._regrade, flattered)}
+        runs = [anew.get(run["run_id"], run) for run in runs]
+        for run in runs:
+            self._tally(run, run["run_id"])
+        for batch in _batches(cases_of(runs, retried=anew), _TASKS_A_BATCH):
             self._learn(list(batch))
         self._retract()
         briefed = any(run["run"]["briefing"] for run in runs)
         for model in dict.fromkeys(run["run"]["model"] for run in runs if is_scored(run)):
-            self._calibrate(model, briefed=briefed, given={run["run_id"] for run in runs})
+            self._calibrate(model, briefed=briefed)
+
+    def _regrade(self, run: Trace) -> Trace:
+        """A grade by `match` passes any answer that contains a gold one."""
+        traces = self._bench.agent.traces
+        saved = traces.get(run["run_id"]) or run
+        if "grade" in saved and saved["grade"]["by"] == "feedback":
+            return saved  # The user has since graded the home's copy.
+        graded = self._bench.grader.graded(run, run["grade"]["gold"])
+        if not is_scored(graded):
+            return graded  # Not saved, so that the next job tries again.
+        return regraded(traces, saved, graded)
 
     def _tally(self, run: Trace, name: str) -> None:
         if is_scored(run):
@@ -127,8 +150,8 @@ class Learner:
             self.report.ungraded[reason or "there is no answer to grade against"] += 1
 
     def _learn(self, cases: list[Case]) -> None:
-        study = Study(self._bench, self._knowledge, cases)
-        work = {"banks": _fill_banks, "skills": _accumulate}
+        study = Study(self._bench, self._knowledge, cases, self._method.room)
+        work = {"banks": self._fill_banks, "skills": self._accumulate}
         study.side_by_side([partial(work[part], study) for part in self._parts])
         if study.outage:  # Finished calls are cached, so the whole batch can wait for a rerun.
             raise study.outage
@@ -147,6 +170,19 @@ class Learner:
                     receipts=tuple(sorted(set(harvest.receipts))),
                 )
             )
+
+    def _fill_banks(self, study: Study) -> None:
+        triplets = write_triplets(study, self._method.find_mistakes)
+        file_triplets(study, triplets, self._method.label_topics)
+
+    def _accumulate(self, study: Study) -> None:
+        found, method = read_cases(study), self._method
+        if found.lessons:
+            experiences = partial(
+                consolidate_experiences, study, found.added, found.modified, method.shortlist
+            )
+            skills = partial(consolidate_skills, study, found.fragments, method.same_skill_cosine)
+            study.side_by_side([experiences, skills])
 
     def _withdraw(self, editions: Editions) -> list[Entry]:
         """Lessons lose their outdated sources, and go with the last. Returns them as they were."""
@@ -179,31 +215,11 @@ class Learner:
             self._knowledge.learn(Change(message="Retract lessons", remove=tuple(baseless)))
             self.report.learned["triplets retracted"] = len(baseless)
 
-    def _calibrate(self, model: str, *, briefed: bool, given: Collection[str] = ()) -> None:
-        settings = self._bench.settings.changed(model=model)
-        fits, decided = recalibrate(
-            self._bench.agent.traces, settings, briefed=briefed, given=given
-        )
-        stored = unless_better_founded(decided, self._knowledge.snapshot())
+    def _calibrate(self, model: str, *, briefed: bool) -> None:
+        traces, settings = self._bench.agent.traces, self._bench.settings.changed(model=model)
+        fits, beside = recalibrate(traces, settings, self._method.calibrations, briefed=briefed)
         self.report.calibrations += fits
-        self.report.outweighed += [fit for fit in fits if fit in decided and fit not in stored]
-        if stored:
-            self._knowledge.learn(Change(message=f"Calibrate {model}", put=tuple(stored)))
-
-
-def _fill_banks(study: Study) -> None:
-    file_triplets(study, write_triplets(study))
-
-
-def _accumulate(study: Study) -> None:
-    found = read_cases(study)
-    if found.added or found.modified or found.fragments:
-        study.side_by_side(
-            [
-                partial(experiences.consolidate, study, found.added, found.modified),
-                partial(skills.consolidate, study, found.fragments),
-            ]
-        )
+        self.report.outweighed += store([*fits, *beside], self._knowledge).outweighed
 
 
 def _batches(items: Sequence[Item], size: int) -> Iterator[Sequence[Item]]:

@@ -9,20 +9,22 @@ from dataclasses import replace
 from expseek.errors import InputError
 from expseek.evaluation.cache import fingerprint
 from expseek.evaluation.conditions import rollout_conditions
-from expseek.evaluation.grading import failure_of
+from expseek.evaluation.grading import failure_of, unscored
 from expseek.evaluation.rollouts import Bench, Runner
 from expseek.evaluation.tasks import Task
+from expseek.guidance.evidence import content_words, is_supported
 from expseek.knowledge import EntryKind, KnowledgeBase
-from expseek.learning.agreement import grade_by_agreement
 from expseek.learning.calibration.samples import CALIBRATION_PREFIX
 from expseek.models.meter import metered
 from expseek.models.replay import file_stamp
-from expseek.traces import Trace
+from expseek.records import run_images
+from expseek.traces import Grade, Trace, TraceStore
 
-_GRADES = ("grade", "earlier_grades")
-_LEARNING_TEMPERATURE = 0.7
 _PREFIX = "learn"
 _RUN_ID = re.compile(rf"(?:{_PREFIX}|{CALIBRATION_PREFIX})-(?P<task>\w+)(?:-(?P<edition>\w+)-\w+)?")
+
+_AGREE = 0.6
+_DISAGREE = 0.3
 
 
 class Editions:
@@ -67,12 +69,14 @@ def _name(task: Task) -> str:
 
 
 def sample_rollouts(
-    bench: Bench, editions: Editions, knowledge: KnowledgeBase, tasks: Sequence[Task], count: int
+    bench: Bench,
+    editions: Editions,
+    knowledge: KnowledgeBase,
+    tasks: Sequence[Task],
+    count: int,
+    temperature: float,
 ) -> list[tuple[Task, Trace]]:
-    """Unguided, and warmer than `ask`: there is nothing to compare if all rollouts agree."""
-    settings = bench.settings
-    chosen = settings.temperature is not None or settings.method == "paper"
-    temperature = settings.sampling_temperature if chosen else _LEARNING_TEMPERATURE
+    """`count` unguided runs of each task."""
     agent = replace(bench.agent, knowledge=knowledge)
     runner = bench.runner(agent, trigger="never", temperature=temperature, min_confidence=None)
     return _sample(runner, editions, "rollouts", _PREFIX, tasks, range(count), "")
@@ -134,12 +138,7 @@ def _sample(
         runner.bench.note_outcome(task, None)
         if saved["grade"]["by"] == "feedback" or not task.answers:
             return saved
-        return regrade(saved, runner.bench.grader.graded(saved, task.answers))
-
-    def regrade(saved: Trace, graded: Trace) -> Trace:
-        if graded["grade"] != saved["grade"]:
-            traces.note(saved["run_id"], {key: graded.get(key, {}) for key in _GRADES})
-        return graded
+        return regraded(traces, saved, runner.bench.grader.graded(saved, task.answers))
 
     jobs = [(task, number) for task in tasks for number in numbers]
     runs = runner.bench.each(stage, rollout, jobs)
@@ -152,5 +151,60 @@ def _sample(
                 zip(group, grade_by_agreement(group), strict=True)
             ):
                 if run["grade"]["by"] in ("unscored", "agreement"):  # A known grade stands.
-                    runs[start + offset] = regrade(run, {**run, "grade": grade})
+                    runs[start + offset] = regraded(traces, run, {**run, "grade": grade})
     return [(task, run) for (task, _), run in zip(jobs, runs, strict=True)]
+
+
+def regraded(traces: TraceStore, saved: Trace, graded: Trace) -> Trace:
+    """Saves the grades of `graded`, if they are new, and returns it."""
+    if graded["grade"] != saved.get("grade"):
+        grades = {"grade": graded["grade"], "earlier_grades": graded.get("earlier_grades", {})}
+        traces.note(saved["run_id"], grades)
+    return graded
+
+
+def grade_by_agreement(runs: list[Trace]) -> list[Grade]:
+    """Provisional grades for a question with no gold answer.
+
+    Right: supported, and agreed with by most runs. Wrong: at odds with all the right ones.
+    """
+    finished = [run for run in runs if not failure_of(run)]
+
+    def is_sound(run: Trace) -> bool:
+        agreeing = sum(_overlap(run, other) >= _AGREE for other in finished)
+        return agreeing >= 2 and agreeing > len(runs) / 2 and _has_support(run)
+
+    sound = [run for run in finished if is_sound(run)]
+
+    def grade(run: Trace) -> Grade:
+        if failure := failure_of(run):
+            return unscored([], failure)
+        correct = any(run is other for other in sound)
+        if not correct and (not sound or any(_overlap(run, s) > _DISAGREE for s in sound)):
+            return unscored([], "doubtful: the runs neither clearly agree nor clearly differ")
+        gold = [min((other["answer"] for other in sound), key=len)]
+        return Grade(correct=correct, by="agreement", gold=gold, reason="provisional")
+
+    return [grade(run) for run in runs]
+
+
+def _has_support(run: Trace) -> bool:
+    seen = bool(run_images(run["run"], []))
+    return seen or is_supported(run["answer"], run["run"], list(run["steps"]))
+
+
+def _overlap(first: Trace, second: Trace) -> float:
+    """The share of the shorter answer's own words that the other has. Numbers must not differ."""
+    asked = content_words(first["run"]["question"])
+    claims = [
+        (words := content_words(run["answer"])) - asked
+        or words
+        or {run["answer"].casefold().strip(".")}
+        for run in (first, second)
+    ]
+    numbers = [{word for word in claim if word.isdigit()} for claim in claims]
+    if not (first["answer"] and second["answer"]):
+        return 0.0
+    if not (numbers[0] <= numbers[1] or numbers[1] <= numbers[0]):
+        return 0.0
+    return len(claims[0] & claims[1]) / min(map(len, claims))

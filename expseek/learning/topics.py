@@ -1,6 +1,7 @@
 """Files new triplets under topics: by clustering, or by the paper's successive labelling."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -8,13 +9,15 @@ import numpy as np
 
 from expseek.guidance.lessons import numbered
 from expseek.knowledge import Triplet
-from expseek.learning.lessons import Study, is_ours, joined_sources
+from expseek.learning.study import Study, is_ours, joined_sources
 from expseek.prompts import as_text
 from expseek.protocol.structured import Shape
 from expseek.settings import STEP_KINDS, StepKind
 from expseek.text import clip, first_words, one_line
 
 Key = TypeVar("Key")
+LabelTopics = Callable[[Study, StepKind, list[Triplet]], list[tuple[Triplet, str]]]
+"""Gives each new triplet of a bank its topic."""
 
 _BATCH = 20
 _SAME_TOPIC = 0.65
@@ -50,9 +53,8 @@ class _Topic:
     members: list[Triplet]
 
 
-def file_triplets(study: Study, triplets: list[Triplet]) -> None:
+def file_triplets(study: Study, triplets: list[Triplet], label: LabelTopics) -> None:
     filed: dict[str, Triplet] = {}
-    label = _label_in_batches if study.as_published else _cluster
     for kind in STEP_KINDS:
         ours = [triplet for triplet in triplets if triplet.kind == kind]
         for triplet, topic in label(study, kind, ours) if ours else []:
@@ -75,7 +77,9 @@ def _own_topics(study: Study, kind: StepKind) -> dict[str, list[Triplet]]:
     return {name: found for name, found in examples.items() if found}
 
 
-def _cluster(study: Study, kind: StepKind, new: list[Triplet]) -> list[tuple[Triplet, str]]:
+def label_by_clustering(
+    study: Study, kind: StepKind, new: list[Triplet]
+) -> list[tuple[Triplet, str]]:
     """Joins the nearest topics while they are alike, or are related and too many to be topics."""
 
     def vectors(triplets: list[Triplet]) -> np.ndarray:
@@ -117,9 +121,7 @@ def _name(study: Study, topics: list[_Topic]) -> None:
             batch[place].name = name
 
 
-def _label_in_batches(
-    study: Study, kind: StepKind, new: list[Triplet]
-) -> list[tuple[Triplet, str]]:
+def label_in_batches(study: Study, kind: StepKind, new: list[Triplet]) -> list[tuple[Triplet, str]]:
     names = {name: name for name in _own_topics(study, kind)}  # As first written, and as now.
     stored, labelled = list(names), []
     for start in range(0, len(new), _BATCH):

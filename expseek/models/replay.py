@@ -4,6 +4,7 @@ import re
 import threading
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, Protocol
@@ -54,20 +55,21 @@ class ReplayingModel(Model):
         self._slots = threading.Semaphore(calls_at_once)
 
     def reply(self, request: Request) -> Reply:
-        paid = False
+        paid, slot = False, ExitStack()
 
         def call() -> dict[str, Any]:
             nonlocal paid
-            with self._slots:
-                paid, started = True, time.perf_counter()
-                reply = Model.reply(self, request)
-                return {"reply": reply, "seconds": time.perf_counter() - started}
+            slot.enter_context(self._slots)
+            paid, started = True, time.perf_counter()
+            reply = Model.reply(self, request)
+            return {"reply": reply, "seconds": time.perf_counter() - started}
 
         messages = [(message.type, message.content) for message in request.messages]
         options = vars(replace(request, messages=(), fixed_prefix=(), is_usable=None))
         usable = request.is_usable or (lambda reply: True)
         key = [self.name, self.address, self._weights, messages, options]
-        kept = self._remember(key, call, lambda value: usable(value["reply"]), "calls")
+        with slot:  # Held until the reply is stored, so that a kill loses only calls in flight.
+            kept = self._remember(key, call, lambda value: usable(value["reply"]), "calls")
         reply: Reply = kept["reply"]
         if not paid:
             meter.count(reply["usage"], replayed_seconds=kept["seconds"])

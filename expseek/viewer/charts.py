@@ -8,8 +8,8 @@ import numpy as np
 
 from expseek.evaluation.metrics import auroc
 from expseek.knowledge import KnowledgeBase
-from expseek.learning.calibration.measures import roc
 from expseek.learning.calibration.samples import Origin, origins, sample_of
+from expseek.learning.calibration.statistics import roc
 from expseek.records import Band
 from expseek.settings import STEP_KINDS, Settings, StepKind
 from expseek.traces import Trace

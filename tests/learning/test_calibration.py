@@ -5,7 +5,8 @@ import pytest
 
 from expseek import Settings
 from expseek.knowledge import KnowledgeBase
-from expseek.learning.calibration import calibrate, summary
+from expseek.learning.calibration.fitting import calibrate, cross_validated
+from expseek.learning.calibration.reporting import summary
 from expseek.models.entropy import SIGNALS
 from expseek.records import blank_run, new_step
 from expseek.traces import TraceStore, new_run_id
@@ -108,7 +109,9 @@ def test_ask_uses_the_band_for_its_model_only(cli, scripted, home):
 
 @pytest.mark.parametrize(("gap", "recall", "false_alarms"), [(0.1, 0.73, 0.35), (2, 1, 0)])
 def test_the_figures_hold_on_other_runs(gap, recall, false_alarms):
-    _, answer, _ = calibrate(runs(600, gap), Settings(), test=runs(600, gap, seed=1))
+    _, answer, _ = calibrate(
+        runs(600, gap), Settings(), cross_validated(), test=runs(600, gap, seed=1)
+    )
     for figures in (answer.report, answer.report["test"]):
         assert pick(figures, "recall", "false_alarms") == pytest.approx(
             [recall, false_alarms], abs=0.08
@@ -120,7 +123,7 @@ def test_a_clearly_better_signal_is_chosen():
     traces = runs(gap=0)
     for trace in traces:
         trace["steps"][1]["signals"]["thought"] += not trace["grade"]["correct"]
-    _, answer, _ = calibrate(traces, Settings())
+    _, answer, _ = calibrate(traces, Settings(), cross_validated())
     assert (answer.signal, answer.usable, answer.report["auroc"]) == ("thought", True, 1)
 
 
@@ -132,7 +135,7 @@ def test_noise_is_rarely_accepted_and_not_flattered():
             values = [trace["steps"][1]["entropy"] for trace in alike]
             alike[0]["steps"][1]["signals"] = dict(zip(SIGNALS, values, strict=True))
             alike[0]["steps"][0]["entropy"] = None
-        reports.append(calibrate(others[0], Settings())[1].report)
+        reports.append(calibrate(others[0], Settings(), cross_validated())[1].report)
     accepted = sum(report["verdict"] == "usable" for report in reports)
     mean_auroc = np.mean([report["auroc"] for report in reports])
     print(f"accepted {accepted} of {len(reports)}, mean AUROC {mean_auroc:.3f}")
@@ -185,7 +188,10 @@ def test_which_steps_count_and_how_they_are_labelled():
         run(3, False, [step(0, None), step(1, 0.1, guidance=GUIDANCE), step(2, 0.1, "x")]),
         run(4, True, [step(0, 0.1, "no", guidance=GUIDANCE), step(1, 0.1), step(2, 0.1, "x")]),
     ]
-    counts = [pick(each.report, "n", "wrong") for each in calibrate(traces, Settings())[:2]]
+    counts = [
+        pick(each.report, "n", "wrong")
+        for each in calibrate(traces, Settings(), cross_validated())[:2]
+    ]
     assert counts == [[3, 2], [2, 1]]
 
 

@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 from expseek import Settings, give_feedback
 from expseek.evaluation.metrics import reliability
 from expseek.knowledge import KnowledgeBase
-from expseek.learning.calibration.logistic import fit_weights
+from expseek.learning.calibration.statistics import fit_weights
 from tests.support.runs import QUESTION, ask
 from tests.support.school import Teacher, numbered_facts, pupil, task_number, write_tasks
 from tests.support.scripted import answer, call, prompt_of

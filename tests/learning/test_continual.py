@@ -7,8 +7,8 @@ import pytest
 from expseek import Settings
 from expseek.evaluation.saved_runs import read_runs
 from expseek.knowledge import KnowledgeBase
-from expseek.learning.agreement import grade_by_agreement
 from expseek.learning.cases import by_question
+from expseek.learning.sampling import grade_by_agreement
 from tests.support.school import (
     FACTS,
     TRIPLET,

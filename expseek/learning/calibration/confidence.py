@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 from expseek.evaluation.metrics import reliability
 from expseek.guidance.confidence import ENTROPY, EVIDENCE, FEATURES, INTERCEPT, probability
 from expseek.knowledge import Calibration
-from expseek.learning.calibration.answers import Answer
-from expseek.learning.calibration.logistic import fit_weights, sigmoid
-from expseek.learning.calibration.samples import Origin
+from expseek.learning.calibration.samples import Answer, Origin
+from expseek.learning.calibration.statistics import fit_weights, sigmoid
 
 Weights = dict[str, float]
 _Table = NDArray[np.void]

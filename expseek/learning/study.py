@@ -39,15 +39,19 @@ class Harvest:
 class Study:
     """The work on one batch of cases, against one revision. Safe to share between threads."""
 
-    def __init__(self, bench: Bench, knowledge: KnowledgeBase, cases: list[Case]) -> None:
+    def __init__(
+        self, bench: Bench, knowledge: KnowledgeBase, cases: list[Case], room: Callable[[int], int]
+    ) -> None:
+        """`room` turns the usual length of a part of a prompt into the one for this guide."""
         self.cases = cases
         self.bench = bench
         self.knowledge = knowledge
         self.stored: Snapshot = knowledge.snapshot()
         self.model = bench.agent.models.guide
-        self.as_published = bench.settings.method == "paper"
+        self.room = room
         self.harvest = Harvest()
         self.outage: ServiceError | None = None
+        self._workers = bench.workers_for(self.model)
         self._lock = threading.Lock()
         self._doubts: dict[str, str | None] = {}
 
@@ -76,8 +80,7 @@ class Study:
             self.harvest.counts[event] += times
 
     def side_by_side(self, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
-        workers = 1 if self.model.is_embedded else len(jobs)
-        return parallel_map(lambda job: job(), jobs, workers)
+        return parallel_map(lambda job: job(), jobs, self._workers)
 
     def outcomes(self, ids: list[str]) -> dict[str, Outcome]:
         """As they were when first asked for in this batch, so that a rerun asks the same."""
@@ -92,12 +95,6 @@ class Study:
 
     def history(self, ids: list[str]) -> dict[str, str]:
         return {id: f"{o.right} right, {o.wrong} wrong" for id, o in self.outcomes(ids).items()}
-
-    def room(self, hosted_chars: int) -> int:
-        """Characters for a part of a prompt."""
-        if self.model.is_embedded:
-            return hosted_chars // 5
-        return hosted_chars * 8 if self.as_published else hosted_chars
 
     def pictures(self, run: Trace, *, with_tool_images: bool = False) -> list[Picture]:
         made = [image for step in run["steps"] for image in step["images"]] * with_tool_images
@@ -122,9 +119,8 @@ class Study:
         """Those that go beyond how to do a task, each with the reason. None is judged twice."""
         texts = list(texts)
         new = sorted({text for text in texts if text not in self._doubts})
-        workers = 1 if self.model.is_embedded else self.bench.settings.workers
         try:
-            self._doubts.update(zip(new, doubts(self.model, new, workers), strict=True))
+            self._doubts.update(zip(new, doubts(self.model, new, self._workers), strict=True))
         except ServiceError as error:
             self.outage = error
             return dict.fromkeys(texts, str(error))
