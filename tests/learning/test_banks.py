@@ -85,6 +85,15 @@ def test_code_finds_the_wrong_step_for_a_tiny_model(scripted, cli, gold, gave, k
     assert (entry["topic"], "a year" in entry["guidance"]) == (topic, True)
 
 
+def test_the_papers_method_is_the_same_for_a_tiny_model(scripted, cli):
+    teacher = Teacher()
+    scripted(pupil(), teacher, card={"id": "guide", "meta": {"n_params": 1.7e9, "n_ctx": 8192}})
+    cli("learn", write_tasks(), "--limit", 1, "--method", "paper", *BANKS)
+    assert (teacher.counts["triplets"], teacher.counts["topics"]) == (1, 1)
+    assert "An attempt that succeeded" in teacher.prompts("triplets")[0]
+    assert own(cli, "answer")[0]["guidance"] == TRIPLET["guidance"]
+
+
 def test_all_right_says_so_and_stores_no_band(scripted, cli):
     scripted(pupil(lambda body: True), Teacher())
     outcome = cli("learn", write_tasks(), "--only", "banks")

@@ -238,7 +238,8 @@ def test_a_few_inconclusive_runs_leave_a_band_and_many_remove_it(cli):
 
 def test_learning_from_the_runs_of_two_models_reports_both(cli, scripted):
     scripted([RIGHT])
-    folder = saved([*runs(3, model="one"), *runs(6, model="other")])
+    made = [*runs(3, model="one"), *runs(6, model="other")]
+    folder = saved([each | {"grade": each["grade"] | {"by": "recorded"}} for each in made])
     command = ("learn", "--from-traces", folder, "--only", "banks")
     fits = cli(*command, "--json").json["calibration_by_model"]
     assert {model: each["answer"]["n"] for model, each in fits.items()} == {"one": 3, "other": 6}
