@@ -12,7 +12,7 @@ from benchmarks.recorded import NO_DATA, bank_file, recorded_runs, recording_set
 from benchmarks.rig import Rig, require, search
 from expseek import create_graph
 from expseek.knowledge import import_file
-from expseek.nodes.agent import assemble
+from expseek.run import assemble
 from tests.support.runs import INPUT
 from tests.support.scripted import prompt_of
 

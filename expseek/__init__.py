@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from expseek.errors import ExpseekError
     from expseek.feedback import give_feedback
     from expseek.graph import create_graph
-    from expseek.models.chat import chat_model
+    from expseek.models.roles import chat_model
     from expseek.settings import Settings
 
 __all__ = ["ExpseekError", "Settings", "chat_model", "create_graph", "give_feedback"]
@@ -15,7 +15,7 @@ __all__ = ["ExpseekError", "Settings", "chat_model", "create_graph", "give_feedb
 _MODULES = {
     "ExpseekError": "errors",
     "Settings": "settings",
-    "chat_model": "models.chat",
+    "chat_model": "models.roles",
     "create_graph": "graph",
     "give_feedback": "feedback",
 }

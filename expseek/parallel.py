@@ -1,16 +1,20 @@
-"""Runs functions side by side, on threads that inherit the caller's context and cancellation."""
+"""Threads that inherit their caller's context and cancellation, for sync and async callers."""
 
+import asyncio
 from asyncio import CancelledError
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _cancellation: ContextVar[Future[None] | None] = ContextVar("cancellation", default=None)
+_caller: ContextVar[asyncio.Future[Any] | None] = ContextVar("caller", default=None)
+# The work mostly waits for servers, and asyncio's own pool would hold runs to a few at a time.
+_threads = ThreadPoolExecutor(512, "expseek-node")
 
 
 def parallel_map(
@@ -50,3 +54,33 @@ def on_cancel(stop: Callable[[], object]) -> None:
 def raise_if_cancelled() -> None:
     if (cancellation := _cancellation.get()) and cancellation.cancelled():
         raise CancelledError
+
+
+async def in_thread(work: Callable[..., Result], *arguments: Any) -> Result:
+    """Cancelling this stops what `work` gave to `wait_for` or `on_cancel`, then or later."""
+    loop = asyncio.get_running_loop()
+    waiting = loop.create_future()
+    try:
+        with cancellable():
+            context = copy_context()
+            context.run(_caller.set, waiting)
+            return await loop.run_in_executor(_threads, lambda: context.run(work, *arguments))
+    finally:
+        waiting.cancel()
+
+
+def wait_for(awaitable: Awaitable[Result]) -> Result:
+    """On the loop of `in_thread`'s caller, to which clients may be bound; else on a new one."""
+    caller = _caller.get()
+
+    async def result() -> Result:
+        task = asyncio.ensure_future(awaitable)
+        if caller is not None:
+            caller.add_done_callback(lambda _: task.cancel())
+            if caller.done():
+                task.cancel()
+        return await task
+
+    if caller is None:  # This thread may have a loop running, as in a notebook.
+        return _threads.submit(copy_context().run, asyncio.run, result()).result()
+    return asyncio.run_coroutine_threadsafe(result(), caller.get_loop()).result()

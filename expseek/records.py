@@ -69,6 +69,8 @@ class Guidance(TypedDict):
     """Ids of the triplets behind the text."""
     quotes: NotRequired[list[Citation]]
     """What the run has read that bears on the question. Page text, so never part of `text`."""
+    proposal: NotRequired[str]
+    """Words offered in place of a doubted answer, which the agent is then not shown again."""
     by: NotRequired[Literal["user"]]
     """Present when a person wrote the text, at a pause or in a fork."""
 
@@ -97,7 +99,7 @@ class Step(TypedDict):
     entropy: float | None
     signals: dict[str, float]
     gate: Gate | None
-    """None only while the step's tools are running."""
+    """None only while the step waits for its tools or for the judge."""
     guidance: Guidance | None
     reading: NotRequired[Reading]
     reply_id: NotRequired[str]
@@ -108,6 +110,8 @@ class Step(TypedDict):
     """What went wrong around the step without stopping the run."""
     outage: bool
     """Whether a service failed the step's tools, guide or judge, which is no fault of the agent."""
+    helper_failed: NotRequired[bool]
+    """The guide or the judge failed. After two such steps, neither is asked again."""
     trimmed: int
     """How many of the oldest exchanges were left out of this step's prompt."""
     top_logprobs: int
@@ -205,6 +209,18 @@ def new_step(index: int, **fields: Any) -> Step:
     return step
 
 
+def no_conclusion() -> Conclusion:
+    return Conclusion(
+        answer="",
+        answer_step=None,
+        withheld=None,
+        stop_reason=None,
+        supported=None,
+        citations=[],
+        confidence=None,
+    )
+
+
 def total_usage(*parts: Usage) -> Usage:
     return Usage(
         model_calls=sum(part["model_calls"] for part in parts),
@@ -232,3 +248,11 @@ def run_images(run: Run, steps: Sequence[Step]) -> list[str]:
 
 def follows_guidance(steps: list[Step], index: int) -> bool:
     return index > 0 and steps[index - 1]["guidance"] is not None
+
+
+def fired(step: Step) -> bool:
+    return step["gate"] is not None and step["gate"]["fired"]
+
+
+def proposal_of(step: Step) -> str | None:
+    return step["guidance"].get("proposal") if step["guidance"] else None

@@ -3,19 +3,22 @@
 from collections.abc import Sequence
 from functools import reduce
 from typing import Annotated, Any, NotRequired
+from uuid import NAMESPACE_OID, uuid5
 
-from langchain_core.messages import AnyMessage
-from langgraph.channels import BinaryOperatorAggregate, DeltaChannel
-from langgraph.graph.message import _messages_delta_reducer, add_messages
+from langchain_core.messages import AnyMessage, convert_to_messages
+from langgraph.channels import DeltaChannel
+from langgraph.config import get_config
+from langgraph.graph.message import add_messages
 from langgraph.managed import RemainingSteps
+from langgraph.types import Checkpointer
 from typing_extensions import TypedDict
 
 from expseek.records import Bands, Briefing, Conclusion, Run, Step, StopReason, Usage
 
 Update = dict[str, Any]
 
-# A checkpoint stores only what its node added to these lists, and a whole copy this rarely.
 _WRITES_TO_A_COPY = 500
+_ROLES = ("user", "human", "assistant", "ai", "system", "developer")
 
 
 def merge_steps(steps: list[Step], latest: list[Step]) -> list[Step]:
@@ -23,25 +26,8 @@ def merge_steps(steps: list[Step], latest: list[Step]) -> list[Step]:
     return steps[: latest[0]["index"]] + latest if latest else []
 
 
-def _merge_writes(steps: list[Step], writes: Sequence[list[Step]]) -> list[Step]:
-    return reduce(merge_steps, writes, steps)
-
-
-STEPS_CHANNEL = DeltaChannel[Any](_merge_writes, snapshot_frequency=_WRITES_TO_A_COPY)
-
-
-def whole_channels() -> dict[str, BinaryOperatorAggregate[Any]]:
-    """The same lists, copied into every checkpoint, for a saver that keeps only the latest."""
-    reducers: dict[str, Any] = {"messages": add_messages, "steps": merge_steps}
-    return {name: BinaryOperatorAggregate(list, reducer) for name, reducer in reducers.items()}
-
-
 class Input(TypedDict):
-    # LangGraph knows this very reducer, and only with it gives every form of message a stable id.
-    messages: Annotated[
-        list[AnyMessage],
-        DeltaChannel(_messages_delta_reducer, snapshot_frequency=_WRITES_TO_A_COPY),
-    ]
+    messages: Annotated[list[AnyMessage], add_messages]
 
 
 class Output(Input, Conclusion):
@@ -51,7 +37,7 @@ class Output(Input, Conclusion):
     usage: Usage
     seconds: float
     briefing: Briefing | None
-    steps: Annotated[list[Step], STEPS_CHANNEL]
+    steps: Annotated[list[Step], merge_steps]
 
 
 class State(Output):
@@ -72,3 +58,38 @@ class Progress(TypedDict):
     usage: Usage
     seconds: float
     trace_bytes: int
+
+
+def is_subgraph() -> bool:
+    return "|" in get_config()["configurable"].get("checkpoint_ns", "")
+
+
+def _replay_steps(steps: list[Step], writes: Sequence[list[Step]]) -> list[Step]:
+    return reduce(merge_steps, writes, steps)
+
+
+def _replay_messages(messages: Any, writes: Sequence[Any]) -> Any:
+    """A message that has no id gets the same one at every replay."""
+    for write in writes:
+        # A lone ("user", text) is stored as a list.
+        is_one = not isinstance(write, list) or (len(write) == 2 and write[0] in _ROLES)
+        added = convert_to_messages([write] if is_one else write)
+        for place, message in enumerate(added):
+            if not message.id:
+                origin = f"{messages[-1].id if messages else ''} {place} {message.content!r}"
+                added[place] = message.model_copy(update={"id": str(uuid5(NAMESPACE_OID, origin))})
+        messages = add_messages(messages, list[Any](added))
+    return messages
+
+
+ADDED_STEPS = DeltaChannel[Any](_replay_steps, snapshot_frequency=_WRITES_TO_A_COPY)
+_ADDED_MESSAGES = DeltaChannel[Any](_replay_messages, snapshot_frequency=_WRITES_TO_A_COPY)
+
+
+def channels_for(checkpointer: Checkpointer) -> dict[str, DeltaChannel[Any]]:
+    """Checkpoints store only what was added, if the saver's own class can read that back.
+
+    Any other saver might keep only the latest checkpoint, so each holds the whole lists.
+    """
+    reads_history = "get_delta_channel_history" in vars(type(checkpointer))
+    return {"messages": _ADDED_MESSAGES, "steps": ADDED_STEPS} if reads_history else {}

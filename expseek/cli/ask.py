@@ -36,9 +36,8 @@ def ask(question: str, images: list[Path], step: bool, settings: Settings, as_js
 
     from expseek.cli.live import drive
     from expseek.graph import wire
-    from expseek.nodes.agent import assemble
-    from expseek.nodes.messages import question_message
-    from expseek.operations.starting import check_question
+    from expseek.messages import check_question, question_message
+    from expseek.run import assemble
 
     check_question(question, len(images))
     agent = assemble(settings)
@@ -85,7 +84,7 @@ def fork(
     Without --guidance or --no-guidance, the gate decides on that step again.
     """
     from expseek.graph.continuing import forked
-    from expseek.nodes.pause import users_guidance
+    from expseek.nodes.loop import users_guidance
 
     if text is not None and no_guidance:
         raise InputError("give --guidance or --no-guidance, but not both")
@@ -121,7 +120,7 @@ def _go_on(trace: "Trace", settings: Settings, step: bool, as_json: bool) -> Non
     from expseek.cli.live import THREAD, drive
     from expseek.graph import wire
     from expseek.graph.continuing import take_up
-    from expseek.nodes.agent import assemble
+    from expseek.run import assemble
 
     agent = assemble(settings)
     graph = wire(agent, InMemorySaver())

@@ -14,7 +14,7 @@ from expseek.settings import STEP_KINDS, Settings
 if TYPE_CHECKING:
     from expseek.models.model import Model
     from expseek.models.request import Reply
-    from expseek.nodes.agent import Agent
+    from expseek.run import Agent
 
 _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
 
@@ -43,7 +43,7 @@ def doctor(settings: Settings, as_json: bool) -> int:
 
 
 def _run_checks(settings: Settings) -> Iterator[Check]:
-    from expseek.nodes.agent import assemble
+    from expseek.run import assemble
     from expseek.tools import check_tools
 
     agent = assemble(settings)
@@ -90,12 +90,14 @@ def _helper(model: "Model") -> str:
 
 
 def _describe(model: "Model") -> str:
-    constrained = ", held to the step format by a grammar" * bool(model.connection.grammar_field)
+    constrained = ", held to the step format by a grammar" * bool(
+        model.connection.server.grammar_field
+    )
     return f"{model.name} answers{constrained}"
 
 
 def _entropy(agent: "Agent", reply: "Reply") -> Iterator[Check]:
-    from expseek.guidance.bands import choose_bands
+    from expseek.guidance.gate import choose_bands
 
     if reply["entropies"] is None:
         yield Check(

@@ -14,7 +14,7 @@ from rich.text import Text
 from expseek.cli.output import console, print_json, printable
 from expseek.cli.traces import open_traces
 from expseek.graph import Graph
-from expseek.nodes.messages import closing_message
+from expseek.messages import closing_message
 from expseek.protocol.transcript import call_text
 from expseek.records import Conclusion, Step
 from expseek.settings import Settings

@@ -16,8 +16,7 @@ import httpx2
 
 from expseek.distributed.addresses import login_headers, without_login
 from expseek.errors import InputError, ServiceError
-from expseek.graph.expectations import MismatchError
-from expseek.graph.parcels import Parcel
+from expseek.graph.serving import MismatchError, Parcel
 from expseek.settings import Settings
 from expseek.text import clip, one_line
 

@@ -37,7 +37,7 @@ def arm_runners(bench: Bench, names: Sequence[str]) -> dict[str, Runner]:
     for name in names or [""]:
         if name not in ARMS:
             raise InputError(f"--arms: there is no arm {name!r}; choose from {', '.join(ARMS)}")
-    temperature = bench.settings.sampling_temperature
+    temperature = bench.agent.policy.temperature
     return {
         name: bench.runner(bench.agent, temperature=temperature, **ARMS[name]) for name in names
     }

@@ -12,15 +12,12 @@ from expseek.errors import InputError, StoreError
 from expseek.evaluation.grading import failure_of
 from expseek.evaluation.tasks import Task
 from expseek.graph import wire
-from expseek.graph.expectations import expectations_of
-from expseek.graph.parcels import Parcel, unpack
+from expseek.graph.serving import Parcel, expectations_of, unpack
 from expseek.images import read_image_file
+from expseek.messages import check_image_count, question_message
 from expseek.models import meter
 from expseek.models.replay import Memory
-from expseek.nodes.agent import Agent
-from expseek.nodes.messages import question_message
-from expseek.operations.messages import check_image_count
-from expseek.settings import RUN_OPTIONS
+from expseek.run import Agent
 from expseek.traces import Trace, new_run_id
 from expseek.traces.store import HeldTraces
 
@@ -62,9 +59,9 @@ class RemoteRuns:
         self._fleet, self._agent, self._remember = fleet, agent, remember
         settings = agent.settings
         self._context = {
-            **settings.model_dump(mode="json", include=set(RUN_OPTIONS)),
-            "temperature": settings.sampling_temperature,
-            "briefing": settings.uses_briefing,
+            **settings.run_options,
+            "temperature": agent.policy.temperature,
+            "briefing": agent.policy.is_briefed,
             "min_confidence": settings.min_confidence or 0,  # None would leave it to the server.
             "expects": expectations_of(agent).model_dump(),
         }

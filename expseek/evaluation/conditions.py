@@ -9,10 +9,10 @@ from typing import Any
 
 import expseek
 from expseek.evaluation.cache import fingerprint
-from expseek.graph.expectations import documents_digest
+from expseek.graph.serving import documents_digest
 from expseek.knowledge import Snapshot
 from expseek.models.replay import weights_stamp
-from expseek.nodes.agent import Agent
+from expseek.run import Agent
 from expseek.settings import RUN_OPTIONS, STORAGE_OPTIONS, Settings
 
 # A run that times out is a failure, and is made again anyway.
@@ -33,13 +33,13 @@ def rollout_conditions(agent: Agent, knowledge: Snapshot) -> str:
     briefed_from = [
         entry.text
         for entry in (*knowledge.entries("experience"), *knowledge.entries("skill"))
-        if entry.origin != "learned" and settings.uses_briefing
+        if entry.origin != "learned" and agent.policy.is_briefed
     ]
     return fingerprint(
         [
             _package(),
             _values(settings, {"seed"}),
-            settings.step_tokens,
+            agent.policy.step_tokens,
             documents_digest(settings),
             [weights_stamp(model.name) for model in vars(agent.models).values()],
             sorted(briefed_from),

@@ -17,10 +17,10 @@ from expseek.evaluation.grading import Grader
 from expseek.evaluation.tasks import Task
 from expseek.knowledge import Draft
 from expseek.models.model import Model
-from expseek.nodes.agent import Agent, assemble
 from expseek.parallel import parallel_map
 from expseek.private import make_folder
 from expseek.records import blank_run, total_usage
+from expseek.run import Agent, assemble
 from expseek.settings import Settings
 from expseek.tools import check_documents
 from expseek.traces import Trace, TraceStore, new_run_id

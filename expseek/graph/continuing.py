@@ -7,14 +7,11 @@ from langchain_core.runnables import RunnableConfig
 
 from expseek.errors import InputError
 from expseek.graph.wiring import Graph
-from expseek.guidance.conclusion import check_can_abstain, no_conclusion
-from expseek.nodes.agent import Agent
-from expseek.nodes.messages import calling_message, question_message
-from expseek.operations.measuring import bands_for
-from expseek.operations.starting import now, run_options
-from expseek.records import Guidance, Step, total_usage
+from expseek.guidance.conclusion import check_can_abstain
+from expseek.messages import calling_message, question_message
+from expseek.records import Guidance, Step, no_conclusion, total_usage
+from expseek.run import Agent, bands_for, now
 from expseek.state import State, Update
-from expseek.tools import check_documents
 from expseek.traces import Trace, new_run_id
 from expseek.traces.format import plain_steps, setup_of
 
@@ -60,12 +57,11 @@ def state_of(trace: Trace) -> Update:
 def take_up(graph: Graph, agent: Agent, trace: Trace, thread: RunnableConfig, step: bool) -> None:
     """Loads an unfinished run into an empty thread, from which `graph.invoke(None)` goes on."""
     settings, run_id = agent.settings, trace["run_id"]
-    if settings.docs:
-        check_documents(settings)
+    agent.tools.check()
     run = trace["run"].copy()
-    check_can_abstain(settings, run, agent.knowledge.snapshot(run["revision"]))
+    check_can_abstain(settings, run, agent.snapshot(run))
     state = state_of(trace)
-    steps, bands, options = state["steps"], state["bands"], run_options(settings)
+    steps, bands, options = state["steps"], state["bands"], settings.run_options
     measured = next((each for each in steps if each["entropy"] is not None), None)
     if measured and any(options[name] != run["options"].get(name) for name in ("band", "method")):
         bands = bands_for(agent, run, measured)
@@ -84,6 +80,7 @@ def take_up(graph: Graph, agent: Agent, trace: Trace, thread: RunnableConfig, st
 def _forget_guide(step: Step) -> None:
     """A sentence is reread only once, and a guide's outage would leave the fork unscored."""
     step.pop("reading", None)
+    step.pop("helper_failed", None)
     if step["notes"]:
         step["notes"], step["outage"] = [], step["status"] == "outage"
 

@@ -1,28 +1,33 @@
-"""The graph."""
+"""The graph: its nodes, the routers between them, and what happens around each node."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Literal
 
 from langchain_core.language_models import LanguageModelLike
+from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
+from langgraph.runtime import get_runtime
 from langgraph.types import Checkpointer
 
-from expseek.graph.options import RunOptions
-from expseek.graph.running import Inline, runnable
-from expseek.nodes.act import act
-from expseek.nodes.agent import Agent, assemble
-from expseek.nodes.answer_refine import answer_refine
-from expseek.nodes.entropy_gate import after_act, after_gate, after_guide, after_pause, assess
-from expseek.nodes.finish import finish
-from expseek.nodes.guide import guide
-from expseek.nodes.observe import observe
-from expseek.nodes.pause import pause
-from expseek.nodes.prepare import prepare
-from expseek.nodes.toolbox import Tools
+from expseek.errors import ExpseekError
+from expseek.graph.context import RunOptions, given_options, with_options
+from expseek.graph.serving import as_expected, pack
+from expseek.nodes import loop
+from expseek.parallel import in_thread, on_cancel
+from expseek.recording import Change, Cost, costed, record
+from expseek.records import fired, total_usage
+from expseek.run import Agent, assemble
 from expseek.settings import MOST_STEPS, Settings
-from expseek.state import Input, Output, State, whole_channels
+from expseek.state import Input, Output, State, Update, channels_for
+from expseek.toolbox import Tools
+from expseek.tools.scope import end_run
 
 Graph = CompiledStateGraph[State, Any, Any, Output]
+Node = Callable[[State, Agent], Change]
+Onward = Literal["act", "finish"]
+AfterGate = Literal["assess", "guide", "answer_refine", "pause", Onward]
 
 
 def create_graph(
@@ -43,21 +48,93 @@ def create_graph(
 
 def wire(agent: Agent, checkpointer: Checkpointer = None) -> Graph:
     graph = StateGraph(State, RunOptions, input_schema=Input, output_schema=Output)
-    if "Shallow" in type(checkpointer).__name__:  # Savers have no other way to say so.
-        graph.channels |= whole_channels()
-    for node in (prepare, act, observe, assess, guide, answer_refine, pause, finish):
-        graph.add_node(node.__name__, runnable(node, agent))
+    graph.add_node("prepare", _Blocking("prepare", partial(_begin, agent)))
     graph.add_edge(START, "prepare")
     graph.add_edge("prepare", "act")
-    for source, edge, targets in (
-        ("act", after_act, ["observe", "assess", "answer_refine", "pause", "finish"]),
-        ("observe", after_gate, ["assess", "guide", "pause", "act"]),
-        ("assess", after_gate, ["guide", "answer_refine", "pause", "act", "finish"]),
-        ("guide", after_guide, ["pause", "act"]),
-        ("answer_refine", after_guide, ["pause", "act", "finish"]),
-        ("pause", after_pause, ["act", "finish"]),
+    for name, node, router, targets in (
+        ("act", loop.act, after_act, ["observe", "assess", "answer_refine", "pause", "finish"]),
+        ("observe", loop.observe, entropy_gate, ["assess", "guide", "pause", "act"]),
+        ("assess", loop.assess, entropy_gate, ["guide", "answer_refine", "pause", "act", "finish"]),
+        ("guide", loop.guide, after_guide, ["pause", "act"]),
+        ("answer_refine", loop.guide, after_guide, ["pause", "act", "finish"]),
+        ("pause", loop.pause, after_pause, ["act", "finish"]),
     ):
-        graph.add_conditional_edges(source, Inline(edge.__name__, edge), targets)
+        graph.add_node(name, _Blocking(name, partial(_go_on, agent, name, node)))
+        graph.add_conditional_edges(name, _Inline(router.__name__, router), targets)
+    graph.add_node("finish", _Blocking("finish", partial(_go_on, agent, "finish", loop.finish)))
     graph.add_edge("finish", END)
+    graph.channels |= channels_for(checkpointer)
     compiled = graph.compile(checkpointer, name="expseek")
     return compiled.with_config(recursion_limit=5 * MOST_STEPS + 10)
+
+
+def after_act(state: State) -> Literal["observe", AfterGate]:
+    if state["stop_reason"]:
+        return "finish"
+    return "observe" if state["steps"][-1]["kind"] == "process" else entropy_gate(state)
+
+
+def entropy_gate(state: State) -> AfterGate:
+    """Only reads the decision that is recorded with the step, so a replay takes the same route."""
+    step = state["steps"][-1]
+    if step["gate"] is None:
+        return "assess"
+    if fired(step):
+        return "guide" if step["kind"] == "process" else "answer_refine"
+    return after_guide(state)
+
+
+def after_guide(state: State) -> Literal["pause", Onward]:
+    return "pause" if state["stepping"] else after_pause(state)
+
+
+def after_pause(state: State) -> Onward:
+    """Without guidance, an answer stands."""
+    step = state["steps"][-1]
+    return "act" if step["kind"] == "process" or step["guidance"] else "finish"
+
+
+def _begin(agent: Agent, state: State) -> Update:
+    with given_options() as given:
+        agent = with_options(agent, given)
+        if expected := given.get("expects"):
+            agent = as_expected(agent, expected)
+        change, cost = costed(lambda: loop.prepare(state, agent))
+    update = record(agent.traces, state, change, cost, "prepare")
+    return update | {"stepping": given.get("step", False)}
+
+
+def _go_on(agent: Agent, name: str, node: Node, state: State) -> Update:
+    """Runs a node with the run's options, which it keeps so that a resume need not give them."""
+    on_cancel(lambda: end_run(state["run_id"]))
+    with given_options() as given:
+        agent = with_options(agent, state["run"]["options"] | given)
+        state = {**state, "stepping": given.get("step", state["stepping"])}
+        try:
+            change, cost = costed(lambda: node(state, agent))
+        except ExpseekError as error:
+            record(agent.traces, state, Change(error=str(error)), Cost(total_usage(), 0))
+            raise
+    update = record(agent.traces, state, change, cost, name)
+    update["stepping"] = state["stepping"]
+    if change.conclusion and given.get("expects"):
+        get_runtime().stream_writer(pack(agent, update["run_id"]))
+    return update | ({"finished_calls": []} if state.get("finished_calls") else {})
+
+
+class _Inline(Runnable[State, Any]):
+    """LangGraph would give a plain function a thread, and a traced run of its own."""
+
+    def __init__(self, name: str, function: Callable[[State], Any]) -> None:
+        self.name, self._function = name, function
+
+    def invoke(self, input: State, config: RunnableConfig | None = None, **_: Any) -> Any:
+        return self._function(input)
+
+    async def ainvoke(self, input: State, config: RunnableConfig | None = None, **_: Any) -> Any:
+        return self._function(input)
+
+
+class _Blocking(_Inline):
+    async def ainvoke(self, input: State, config: RunnableConfig | None = None, **_: Any) -> Any:
+        return await in_thread(self._function, input)

@@ -1,25 +1,26 @@
 """What a run ends with: its latest answer, the quotes behind it and a confidence."""
 
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import orjson
+
 from expseek.errors import InputError
 from expseek.guidance.confidence import features, fitted_for, holds_for, probability
 from expseek.guidance.evidence import cite, is_unsupported, is_yes_or_no
 from expseek.knowledge import Snapshot
-from expseek.records import Conclusion, Run, Step, StopReason, best_answer
+from expseek.records import Conclusion, Run, Step, StopReason, best_answer, no_conclusion
 from expseek.settings import Settings
 
 DONT_KNOW = "I don't know."
 
 
-def no_conclusion() -> Conclusion:
-    return Conclusion(
-        answer="",
-        answer_step=None,
-        withheld=None,
-        stop_reason=None,
-        supported=None,
-        citations=[],
-        confidence=None,
-    )
+def work_of(settings: Settings, own_tools: Sequence[dict[str, Any]] | None) -> str:
+    """A digest of where the agent looks."""
+    built_in = [str(settings.docs and settings.docs.resolve()), str(settings.uses_web)]
+    sources = built_in if own_tools is None else sorted(tool["name"] for tool in own_tools)
+    return hashlib.sha256(orjson.dumps(sources)).hexdigest()[:16]
 
 
 def check_can_abstain(settings: Settings, run: Run, knowledge: Snapshot) -> None:

@@ -12,8 +12,7 @@ Features = dict[str, float]
 INTERCEPT = "intercept"
 ENTROPY = ("entropy", "guided")
 EVIDENCE = ("unsupported", "echo", "verbatim", "relevance", "wordy")
-SECOND_LOOK = ("repeated", "reread", "marked", "marked_surely", "other_marked_surely")
-FEATURES = (*ENTROPY, *EVIDENCE, *SECOND_LOOK)
+FEATURES = (*ENTROPY, *EVIDENCE, "repeated")
 
 
 def features(run: Run, steps: list[Step], index: int) -> Features | None:
@@ -23,9 +22,6 @@ def features(run: Run, steps: list[Step], index: int) -> Features | None:
     if entropy is None:
         return None
     said = evidence.content_words(answer)
-    reading = next((step["reading"] for step in reversed(steps) if step.get("reading")), None)
-    marked = reading is not None and evidence.content_words(reading["words"]) <= said
-    sure = reading["probability"] if reading else 0.0
     return {
         "entropy": entropy,  # The first answer's: guidance lowers it, whether it helps or not.
         "guided": index != answers[0]["index"],
@@ -34,10 +30,6 @@ def features(run: Run, steps: list[Step], index: int) -> Features | None:
         **_placement(answer, run["question"], steps),
         "wordy": math.log(max(1, count_words(answer) / evidence.SHORT_ANSWER_WORDS)),
         "repeated": sum(evidence.content_words(s["answer"] or "") == said for s in answers) > 1,
-        "reread": reading is not None,
-        "marked": marked,
-        "marked_surely": sure * marked,
-        "other_marked_surely": sure * (not marked),
     }
 
 

@@ -169,6 +169,20 @@ def bearing_on(question: str, steps: list[Step]) -> list[Citation]:
     return [found[at].cited() for at in best_first(scores) if scores[at]]
 
 
+def key_quotes(question: str, steps: list[Step]) -> list[Citation]:
+    """The sentence that best matches the question, and one for the words that it leaves open."""
+    ranked = bearing_on(question, steps)
+    if not ranked:
+        return []
+    still_open = content_words(question) - content_words(ranked[0]["quote"])
+
+    def covered(each: Citation) -> int:
+        return len(still_open & content_words(each["quote"]))
+
+    second = max(ranked, key=covered)
+    return [ranked[0], second] if covered(second) > 1 else ranked[:1]
+
+
 def unanswered(question: str, steps: list[Step]) -> list[str]:
     """The question's words that nothing read has."""
     texts = (text for each in _read(steps) for text in (each["text"], each.get("about", "")))

@@ -34,8 +34,7 @@ def sign_of_trouble(run: Run, steps: list[Step]) -> str | None:
             return None
         if is_unsupported(step["answer"], run, earlier):
             return "the answer is unsupported by anything read"
-        is_ours = run["options"].get("method") != "paper" and "host_tools" not in run
-        is_echo = is_ours and echoes(step["answer"], run["question"])
+        is_echo = "host_tools" not in run and echoes(step["answer"], run["question"])
         return "the answer only repeats the question" if is_echo else None
     if repeats(steps):
         return "the action repeated an earlier one"

@@ -6,7 +6,7 @@ from itertools import chain
 import numpy as np
 from pydantic import Field
 
-from expseek.guidance.recall import EXPERIENCE_WORDS
+from expseek.guidance.briefing import EXPERIENCE_WORDS
 from expseek.knowledge import Experience, KnowledgeBase, Skill, Source
 from expseek.learning.leaks import Lesson
 from expseek.learning.study import Study, is_ours, joined_sources

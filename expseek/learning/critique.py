@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic import Field
 
+from expseek.guidance.briefing import EXPERIENCE_WORDS
 from expseek.guidance.evidence import content_words
-from expseek.guidance.recall import EXPERIENCE_WORDS
 from expseek.knowledge import Entry, Experience, Skill
 from expseek.learning.cases import Case, alike, is_right, receipt
 from expseek.learning.consolidation import SkillDraft, as_experience, as_skill, resembles

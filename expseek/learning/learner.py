@@ -96,7 +96,8 @@ class Learner:
         editions.mark_outdated()
         stored = self._knowledge.snapshot()
         briefed = (
-            bool(stored.count("experience") + stored.count("skill")) and settings.uses_briefing
+            bool(stored.count("experience") + stored.count("skill"))
+            and self._bench.agent.policy.is_briefed
         )
         answered = [task for task in tasks if task.answers][:_TRIAL_TASKS]
         heeds_trials = self._method.calibrations[0].heeds_trials

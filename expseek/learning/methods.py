@@ -13,6 +13,7 @@ from expseek.learning.calibration.fitting import AS_PUBLISHED, Procedure, cross_
 from expseek.learning.cases import Case
 from expseek.learning.study import Study
 from expseek.models.model import Model
+from expseek.policy import PAPERS_TEMPERATURE
 from expseek.settings import Settings
 from expseek.traces import Trace
 
@@ -37,7 +38,9 @@ class Method:
 def learning_method(settings: Settings, guide: Model) -> Method:
     if settings.method == "paper":
         return Method(
-            temperature=settings.sampling_temperature,
+            temperature=PAPERS_TEMPERATURE
+            if settings.temperature is None
+            else settings.temperature,
             room=partial(_room_for_whole_runs, guide),
             find_mistakes=triplets.compare_with_success,
             label_topics=topics.label_in_batches,
@@ -68,13 +71,13 @@ def calibration_procedure(settings: Settings, share: float | None = None) -> Pro
 
 
 def _find_mistakes_by_size(study: Study, case: Case, failed: Trace) -> triplets.Mistakes | None:
-    if case.gold and study.model.is_tiny:
+    if case.gold and study.model.profile.size == "tiny":
         return triplets.name_kinds(study, case, failed)
     return triplets.compare_with_answer(study, case, failed)
 
 
 def _room_for_digests(guide: Model, chars: int) -> int:
-    return chars // 5 if guide.is_embedded else chars
+    return chars // guide.profile.digest_shrink
 
 
 def _room_for_whole_runs(guide: Model, chars: int) -> int:

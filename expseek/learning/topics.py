@@ -7,10 +7,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from expseek.guidance.lessons import numbered
 from expseek.knowledge import Triplet
 from expseek.learning.study import Study, is_ours, joined_sources
-from expseek.prompts import as_text
+from expseek.prompts import as_text, numbered
 from expseek.protocol.structured import Shape
 from expseek.settings import STEP_KINDS, StepKind
 from expseek.text import clip, first_words, one_line

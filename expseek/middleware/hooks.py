@@ -19,16 +19,17 @@ from langgraph.runtime import Runtime
 from langgraph.types import Command
 
 from expseek.middleware.calling import Handler
-from expseek.middleware.closing import close
 from expseek.middleware.state import Changes, ExperienceState, check_names_are_free, no_run
-from expseek.middleware.stepping import next_turn, take_step
+from expseek.middleware.stepping import close, next_turn, take_step
 from expseek.models.roles import callers_model, open_models
-from expseek.operations.coach import Coach, open_coach
-from expseek.operations.threads import in_thread, wait_for
+from expseek.parallel import in_thread, wait_for
+from expseek.run import Agent, assemble
 from expseek.settings import Settings
 from expseek.state import Update
 
 _MODELS_REMEMBERED = 32
+# The agent reads its results whole, so its answer must be checked against as much of them.
+_OBSERVATION_CHARS = 50_000
 
 
 class ExperienceMiddleware(AgentMiddleware[ExperienceState, Any, Any]):
@@ -45,9 +46,10 @@ class ExperienceMiddleware(AgentMiddleware[ExperienceState, Any, Any]):
     ) -> None:
         super().__init__()
         settings = settings or Settings()
+        limit = settings.observation_chars or _OBSERVATION_CHARS
         self._guide_model = guide_model
-        self._coach = open_coach(settings, open_models(settings))
-        self._coaches = LRUCache[int, Coach](_MODELS_REMEMBERED)
+        self._agent = assemble(settings.changed(observation_chars=limit), tools=[])
+        self._agents = LRUCache[int, Agent](_MODELS_REMEMBERED)
         self._lock = threading.Lock()
 
     def before_agent(self, state: ExperienceState, runtime: Runtime[Any]) -> Update:
@@ -57,9 +59,9 @@ class ExperienceMiddleware(AgentMiddleware[ExperienceState, Any, Any]):
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Handler
     ) -> ExtendedModelResponse[Any]:
-        coach = self._coach_of(request.model)
-        changes = Changes(request.state, coach.traces)
-        response = take_step(request, handler, coach, changes)
+        agent = self._agent_of(request.model)
+        changes = Changes(request.state, agent.traces)
+        response = take_step(request, handler, agent, changes)
         return ExtendedModelResponse(response, Command(update=changes.update))
 
     async def awrap_model_call(
@@ -78,11 +80,11 @@ class ExperienceMiddleware(AgentMiddleware[ExperienceState, Any, Any]):
         if not pending or next(replies, None) != pending["reply_id"]:
             return None  # Other middleware has replied in the model's place.
         with self._lock:
-            coach = self._coaches.get(pending["model_key"])
-        if coach is None:  # Another process made the call, and only it knows the guide.
+            agent = self._agents.get(pending["model_key"])
+        if agent is None:  # Another process made the call, and only it knows the guide.
             return None
-        changes = Changes(state, coach.traces)
-        turn = next_turn(changes, coach, pending)
+        changes = Changes(state, agent.traces)
+        turn = next_turn(changes, agent, pending)
         return changes.update | ({} if turn is None else {"messages": turn, "jump_to": "model"})
 
     @hook_config(can_jump_to=["model", "end"])
@@ -90,21 +92,23 @@ class ExperienceMiddleware(AgentMiddleware[ExperienceState, Any, Any]):
         return await in_thread(self.after_model, state, runtime)
 
     def after_agent(self, state: ExperienceState, runtime: Runtime[Any]) -> Update:
-        changes = Changes(state, self._coach.traces)
-        close(changes, self._coach)
+        changes = Changes(state, self._agent.traces)
+        close(changes, self._agent)
         return changes.update
 
     async def aafter_agent(self, state: ExperienceState, runtime: Runtime[Any]) -> Update:
         return await in_thread(self.after_agent, state, runtime)
 
-    def _coach_of(self, chat: LanguageModelLike) -> Coach:
+    def _agent_of(self, chat: LanguageModelLike) -> Agent:
         """Kept, so that what a server refuses is learned once. It holds `chat`, and so its id."""
         with self._lock:
-            if id(chat) not in self._coaches:
-                models = open_models(self._coach.settings, chat, self._guide_model)
+            if id(chat) not in self._agents:
+                models = open_models(self._agent.settings, chat, self._guide_model)
                 # As a model apart from the guide and judge, which then get a digest of the run:
                 # no prompt of ours could extend this agent's own.
-                models = replace(models, agent=callers_model(chat))
-                settings = self._coach.settings.changed(model=models.agent.name)
-                self._coaches[id(chat)] = replace(self._coach, settings=settings, models=models)
-            return self._coaches[id(chat)]
+                models = replace(
+                    models, agent=callers_model(chat, self._agent.settings.size("agent"))
+                )
+                settings = self._agent.settings.changed(model=models.agent.name)
+                self._agents[id(chat)] = replace(self._agent, settings=settings, models=models)
+            return self._agents[id(chat)]

@@ -8,11 +8,20 @@ from langchain_core.messages import AnyMessage
 from typing_extensions import TypedDict
 
 from expseek.errors import InputError
-from expseek.guidance.conclusion import no_conclusion
 from expseek.models.request import Reply
-from expseek.operations.recording import record, recorded
-from expseek.records import Bands, Briefing, Conclusion, Gate, Run, Step, Usage, total_usage
-from expseek.state import STEPS_CHANNEL, Progress, Update, merge_steps
+from expseek.recording import Change, Cost, costed, record
+from expseek.records import (
+    Bands,
+    Briefing,
+    Conclusion,
+    Gate,
+    Run,
+    Step,
+    Usage,
+    no_conclusion,
+    total_usage,
+)
+from expseek.state import ADDED_STEPS, Progress, Update, merge_steps
 from expseek.traces import TraceStore
 from expseek.traces.format import plain_steps
 
@@ -23,10 +32,11 @@ class Pending(TypedDict):
     reply_id: str
     reply: Reply
     signals: dict[str, float]
+    usage: Usage
     seconds: float
     model_key: int
     last: bool
-    gate: NotRequired[Gate]
+    gate: NotRequired[Gate | None]
 
 
 class Tracked(Progress):
@@ -55,7 +65,7 @@ _Fields: Any = TypedDict(  # type: ignore[misc]
 class ExperienceState(AgentState[Any], _Fields):
     expseek_structured: Annotated[dict[str, Any], PrivateStateAttr]
     expseek_pending: Annotated[Pending | None, PrivateStateAttr]
-    steps: NotRequired[Annotated[list[Step], OmitFromInput, STEPS_CHANNEL]]
+    steps: NotRequired[Annotated[list[Step], OmitFromInput, ADDED_STEPS]]
 
 
 def no_run() -> Update:
@@ -93,12 +103,11 @@ class Changes:
         self.update = {"steps": plain_steps(trace)} if trace else no_run()
         self._values |= self.update
 
-    def apply(self, operation: Callable[[], Update]) -> None:
-        self.set(**recorded(self._traces, self.state, operation))
+    def apply(self, operation: Callable[[], Change]) -> None:
+        self.add(*costed(operation))
 
-    def add(self, update: Update, spent: Usage, seconds: float) -> None:
-        """For work that was done, and measured, in an earlier hook."""
-        self.set(**record(self._traces, self.state, update, spent, seconds))
+    def add(self, change: Change, cost: Cost) -> None:
+        self.set(**record(self._traces, self.state, change, cost))
 
     def set(self, **update: Any) -> None:
         if steps := update.pop("steps", None):

@@ -1,56 +1,46 @@
-"""One call of the agent's model as a step: after the gate on the one before, and before its own."""
+"""Takes a host's agent through the life of a run: a call of its model is a step."""
 
 import logging
 import time
 from concurrent.futures import CancelledError
+from dataclasses import replace
 from typing import Any
 
 from langchain.agents.middleware.types import ModelRequest, ModelResponse
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
 from langgraph.errors import GraphBubbleUp
 
+from expseek import run
 from expseek.guidance.trouble import stuck
-from expseek.middleware.calling import Handler, call_model
-from expseek.middleware.prompting import coached, guidance_text
-from expseek.middleware.reading import (
-    as_let_through,
-    host_tools,
-    read_step,
-    reply_message,
-    results_of,
-    with_results,
-    with_stored_images,
-)
+from expseek.messages import GUIDE_NAME, UnusableQuestionError
+from expseek.middleware import host_messages
+from expseek.middleware.calling import Handler, call_model, coached, guidance_text
 from expseek.middleware.state import Changes, Pending, Tracked
 from expseek.models.entropy import signals
-from expseek.models.meter import metered
 from expseek.models.request import Reply
-from expseek.operations.coach import Coach
-from expseek.operations.gating import advised, assessed, fired
-from expseek.operations.measuring import add_step
-from expseek.operations.messages import GUIDE_NAME
-from expseek.operations.starting import UnusableQuestionError, start
-from expseek.records import Step, latest_answer, total_usage
+from expseek.recording import Change, Cost, costed
+from expseek.records import Step, fired, latest_answer, new_step, total_usage
+from expseek.run import Agent
 
 _log = logging.getLogger(__name__)
 
 
 def take_step(
-    request: ModelRequest[Any], handler: Handler, coach: Coach, changes: Changes
+    request: ModelRequest[Any], handler: Handler, agent: Agent, changes: Changes
 ) -> ModelResponse[Any]:
     state = changes.state
     if not state["run_id"]:
         system = [request.system_message] if request.system_message else []
-        messages = with_stored_images([*system, *request.messages], coach)
+        messages = host_messages.with_stored_images([*system, *request.messages], agent)
         try:
-            changes.apply(lambda: start(messages, coach, host_tools(request.tools), in_host=True))
+            changes.apply(lambda: run.start(messages, agent, host_messages.schemas(request.tools)))
         except UnusableQuestionError as error:
             _log.warning("the agent goes on without guidance: %s", error)
             return handler(request)
-    observe(changes, coach, request.messages)
+    _catch_up(changes, agent, request.messages)
     started = time.perf_counter()
     try:
-        response, message, reply = call_model(coached(request, state), handler, coach)
+        response, message, reply = call_model(coached(request, state), handler, agent)
     except (GraphBubbleUp, CancelledError):
         raise
     except Exception as error:
@@ -59,114 +49,136 @@ def take_step(
         # Guidance must not cost the agent an answer that it had. The error may hold a key.
         failure = f"the model failed after it had answered ({type(error).__name__})"
         _log.warning("%s; that answer stands", failure)
-        changes.apply(lambda: {"stop_reason": "model_error", "error": failure})
+        changes.apply(lambda: Change(stop_reason="model_error", error=failure))
         return ModelResponse([])
     if reply is None:
-        changes.apply(lambda: {"stop_reason": "model_error", "error": "the model failed"})
+        changes.apply(lambda: Change(stop_reason="model_error", error="the model failed"))
         return response
     if (structured := response.structured_response) is not None:
         changes.set(expseek_structured={**state["expseek_structured"], message.id: structured})
-    changes.set(
-        expseek_pending=Pending(
-            reply_id=str(message.id),
-            reply=as_let_through(reply, message),
-            signals=signals(reply["tokens"], reply["entropies"]),
-            seconds=time.perf_counter() - started,
-            model_key=id(request.model),
-            last=_awaits_tools(response),
-        )
+    pending = Pending(
+        reply_id=str(message.id),
+        reply=host_messages.as_let_through(reply, message),
+        signals=signals(reply["tokens"], reply["entropies"]),
+        usage=reply["usage"],
+        seconds=time.perf_counter() - started,
+        model_key=id(request.model),
+        last=_awaits_tools(response),
     )
+    changes.set(expseek_pending=pending)
     return response
 
 
-def next_turn(changes: Changes, coach: Coach, pending: Pending) -> list[AnyMessage] | None:
+def next_turn(changes: Changes, agent: Agent, pending: Pending) -> list[AnyMessage] | None:
     """The messages that send the pending reply back to the model. None lets it go on its way."""
     state = changes.state
-    step, _, message = _pending_step(state, pending, state["messages"])
-    if step["tool_calls"]:
+    step, _ = _pending_step(state, pending)
+    if step["tool_calls"] or stuck([*state["steps"], step]):
         return None
-    if step["kind"] == "answer":
-        update = add_step(state, coach, step, pending["reply"])
-        banded: Any = {**state, "bands": update.get("bands", state["bands"])}
-        last = pending["last"] or _is_past_limit(step, coach)
-        with metered() as meter:
-            gated = assessed(banded, coach, step, last=last)
-        usage = total_usage(pending["reply"]["usage"], meter.usage)
-        changes.set(
-            expseek_pending={
-                **pending,
-                "gate": gated["gate"],
-                "reply": {**pending["reply"], "usage": usage},
-            }
-        )
-        if not fired(gated):
-            return None
-    elif stuck([*state["steps"], step]):
+    if step["kind"] == "answer" and not _is_doubted(changes, agent, step, pending):
         return None
-    settle(changes, coach, state["messages"])
-    if step["kind"] == "answer":
-        changes.apply(lambda: {"steps": [advised(state, coach)]})
-        step = state["steps"][-1]
-        return [HumanMessage(guidance_text(step), name=GUIDE_NAME)] if step["guidance"] else None
-    _gate(changes, coach, state["steps"][-1], last=False)
-    told = [] if message.invalid_tool_calls else [step["observation"] or ""]
-    told += [guidance_text(state["steps"][-1])] if state["steps"][-1]["guidance"] else []
-    return [HumanMessage("\n".join(told), name=GUIDE_NAME)] if told else []
+    _catch_up(changes, agent, [], can_send_back=True)
+    step = state["steps"][-1]
+    # LangChain itself answers a garbled call.
+    is_garbled = host_messages.reply_message(step["reply_id"], state["messages"]).invalid_tool_calls
+    problem = None if is_garbled else step["observation"]
+    if told := "\n".join(filter(None, [problem, guidance_text(step)])):
+        return [HumanMessage(told, name=GUIDE_NAME)]
+    return [] if is_garbled else None
 
 
-def settle(changes: Changes, coach: Coach, messages: list[AnyMessage]) -> None:
-    """Makes the pending reply a step, and only now writes it to the trace."""
+def close(changes: Changes, agent: Agent) -> None:
+    """Concludes the run, and makes its answer the agent's last message."""
     state = changes.state
-    if pending := state["expseek_pending"]:
-        step, reply, _ = _pending_step(state, pending, messages)
-        step["gate"] = pending.get("gate")
-        changes.add(add_step(state, coach, step, reply), reply["usage"], pending["seconds"])
-        changes.set(expseek_pending=None)
-
-
-def _pending_step(
-    state: Tracked, pending: Pending, messages: list[AnyMessage]
-) -> tuple[Step, Reply, AIMessage]:
-    message = reply_message(pending["reply_id"], messages)
-    reply = as_let_through(pending["reply"], message)
-    structured = state["expseek_structured"].get(pending["reply_id"])
-    step = read_step(len(state["steps"]), reply, message, structured)
-    measured = pending["signals"]
-    step.update(
-        {"reply_id": pending["reply_id"], "signals": measured, "entropy": measured.get("mean")}
-    )
-    return step, reply, message
-
-
-def observe(
-    changes: Changes, coach: Coach, messages: list[AnyMessage], *, last: bool = False
-) -> None:
-    """Puts the latest step to the gate with its results, if that is still to do."""
-    state = changes.state
-    settle(changes, coach, state["messages"])
-    if not state["steps"] or (step := state["steps"][-1])["gate"]:
+    _catch_up(changes, agent, state["messages"], last=True)
+    if not state["steps"]:
         return
-    results = results_of(step["reply_id"], messages)
-    if step["tool_calls"]:
-        step = with_results(step, messages, state, coach.settings)
-    if results:
-        step = {**step, "result_id": results[-1].id}
-    _gate(changes, coach, step, last=last or not results)
+    step, latest = state["steps"][-1], state["messages"][-1]
+    if step["tool_calls"] and isinstance(latest, ToolMessage) and not state["stop_reason"]:
+        # A tool with `return_direct` has given the answer.
+        direct = new_step(step["index"] + 1, answer=step["observation"], reply_id=latest.id)
+        changes.apply(lambda: run.add_step(state, agent, direct, last=True))
+    elif not state["stop_reason"] and (step["kind"] == "process" or step["guidance"]):
+        # Unless its reply was empty, the agent was cut short, as by a limit of its own.
+        changes.set(stop_reason="unreadable" if step["status"] == "unreadable" else "max_steps")
+    changes.apply(lambda: Change(conclusion=run.finish(state, agent)))
+    _restore_answer(changes)
 
 
-def _is_past_limit(step: Step, coach: Coach) -> bool:
-    """The agent is not ours to stop: past `max_steps` it only gets no more guidance."""
-    return step["index"] + 1 >= coach.settings.max_steps
-
-
-def _gate(changes: Changes, coach: Coach, step: Step, *, last: bool) -> None:
-    state, last = changes.state, last or _is_past_limit(step, coach)
-    changes.apply(lambda: {"steps": [assessed(state, coach, step, last=last)]})
+def _catch_up(
+    changes: Changes,
+    agent: Agent,
+    messages: list[AnyMessage],
+    *,
+    last: bool = False,
+    can_send_back: bool = False,
+) -> None:
+    """Records the pending reply as a step, with its results among `messages`, and guides it."""
+    state = changes.state
+    if not (pending := state["expseek_pending"]):
+        return
+    step, reply = _pending_step(state, pending)
+    results = host_messages.results_of(step["reply_id"], messages)
+    last = last or _is_past_limit(step, agent) or not (results or can_send_back)
+    added = run.add_step(state, agent, step, last=last and step["kind"] == "answer")
+    changes.add(replace(added, reply=reply), Cost(pending["usage"], pending["seconds"]))
+    changes.set(expseek_pending=None)
+    if step["kind"] == "process":
+        step = host_messages.as_it_was_run(state["steps"][-1], results, messages)
+        results = results if step["tool_calls"] else []
+        changes.apply(lambda: run.add_results(state, agent, step, results, last=last))
+    if state["steps"][-1]["gate"] is None:
+        changes.apply(lambda: run.assess(state, agent))
     if fired(state["steps"][-1]):
-        changes.apply(lambda: {"steps": [advised(state, coach)]})
+        changes.apply(lambda: run.advise(state, agent))
+
+
+def _is_doubted(changes: Changes, agent: Agent, answer: Step, pending: Pending) -> bool:
+    """Records nothing, as the host's later hooks may still redact an answer that is let go."""
+    state, last = changes.state, pending["last"] or _is_past_limit(answer, agent)
+    added = run.add_step(state, agent, answer, last=last)
+    answer, cost = added.step or answer, Cost(total_usage(), 0)
+    if answer["gate"] is None:
+        supposed = state.copy()
+        supposed["steps"] = [*state["steps"], answer]
+        judged, cost = costed(lambda: run.assess(supposed, agent))
+        answer = judged.step or answer
+    usage = total_usage(pending["usage"], cost.usage)
+    changes.set(expseek_pending={**pending, "gate": answer["gate"], "usage": usage})
+    return fired(answer)
+
+
+def _pending_step(state: Tracked, pending: Pending) -> tuple[Step, Reply]:
+    message = host_messages.reply_message(pending["reply_id"], state["messages"])
+    reply = host_messages.as_let_through(pending["reply"], message)
+    structured = state["expseek_structured"].get(pending["reply_id"])
+    step = host_messages.read_step(len(state["steps"]), reply, message, structured)
+    step["reply_id"], step["gate"] = pending["reply_id"], pending.get("gate")
+    step["signals"], step["entropy"] = pending["signals"], pending["signals"].get("mean")
+    return step, reply
+
+
+def _is_past_limit(step: Step, agent: Agent) -> bool:
+    """The agent is not ours to stop: past `max_steps` it only gets no more guidance."""
+    return step["index"] + 1 >= agent.settings.max_steps
 
 
 def _awaits_tools(response: ModelResponse[Any]) -> bool:
     """A structured answer can come with other calls, which must be answered before any turn."""
     calls = sum(len(getattr(message, "tool_calls", ())) for message in response.result)
     return calls > sum(isinstance(message, ToolMessage) for message in response.result)
+
+
+def _restore_answer(changes: Changes) -> None:
+    state, answer = changes.state, changes.update["answer"]
+    index, steps = changes.update["answer_step"], state["steps"]
+    is_a_steps = index is not None and steps[index]["answer"] == answer
+    if not answer or (is_a_steps and index == len(steps) - 1 and not steps[-1]["guidance"]):
+        return
+    reply_id = steps[index]["reply_id"] if is_a_steps else ""
+    drafts = (each for each in state["messages"] if each.id == reply_id)
+    draft = next(drafts, None)  # As it now stands, which may be redacted.
+    is_text = isinstance(draft, AIMessage) and not draft.tool_calls
+    changes.set(messages=[AIMessage(draft.content if draft and is_text else answer)])
+    if structured := state["expseek_structured"]:
+        changes.set(structured_response=structured.get(reply_id))

@@ -21,12 +21,13 @@ from pydantic import SecretStr
 from expseek.models import failures
 from expseek.models.overhearing import overheard
 from expseek.models.plain_logprobs import with_plain_logprobs
+from expseek.models.profiles import Server
 from expseek.models.request import Request
-from expseek.models.turns import out_of_turn
 
 _log = logging.getLogger(__name__)
 
 Call = Callable[[Sequence[BaseMessage], dict[str, Any]], Any]
+Wrapper = Callable[[Sequence[BaseMessage]], AbstractContextManager[object]]
 
 _ATTEMPTS = 4
 _DEADLINE_IN_TIMEOUTS = 1.4
@@ -52,13 +53,13 @@ class Connection:
     speaks_openai: bool
     timeout: float | None = None
     """None for a caller's own model, which keeps its own retries and sampling settings."""
-    grammar_field: tuple[str, ...] | None = None
+    server: Server = field(default_factory=Server)
     context_tokens: int | None = None
     parameters: int | None = None
     model_option: str = "the chat model"
     address_prefix: str = "--"
     key: SecretStr | None = None
-    starting_with: Callable[[Sequence[BaseMessage]], AbstractContextManager[object]] = nullcontext
+    starting_with: Wrapper = nullcontext
     """Wraps each request, given its fixed prefix."""
     refused: dict[str, float] = field(default_factory=dict)
     """What to leave out, and until when."""
@@ -78,11 +79,7 @@ class Connection:
                     each.model_copy(update={"content": str(each.text)}) for each in messages
                 ]
             try:
-                with (
-                    out_of_turn(),
-                    self.starting_with(request.fixed_prefix),
-                    overheard() as endings,
-                ):
+                with self.starting_with(request.fixed_prefix), overheard() as endings:
                     message = (call or self._call)(messages, fields)
             except openai.APIStatusError as error:
                 has_images = any(isinstance(each.content, list) for each in messages)
@@ -114,9 +111,9 @@ class Connection:
             length = "max_completion_tokens" if "max_tokens" in refused else "max_tokens"
             fields |= {length: request.max_tokens}
             fields |= {"temperature": request.temperature, "top_p": request.top_p}
-        if self.grammar_field and request.grammar:
+        if self.server.grammar_field and request.grammar:
             body: Any = request.grammar
-            for name in reversed(self.grammar_field):
+            for name in reversed(self.server.grammar_field):
                 body = {name: body}
             fields["extra_body"] = body
         elif request.json_schema and self.timeout is not None:

@@ -3,32 +3,37 @@
 import math
 import threading
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import openai
 from langchain_core.messages import AIMessage
 
-from expseek.errors import ContextFullError, RefusedPromptError, ServiceError
+from expseek.errors import ContextFullError, InputError, RefusedPromptError, ServiceError
 from expseek.models import failures, meter
 from expseek.models.connection import Connection
-from expseek.models.entropy import token_entropies
-from expseek.models.logprobs import Token, read_tokens
+from expseek.models.entropy import Token, read_tokens, token_entropies
+from expseek.models.profiles import Profile, Size, profile_of, size_in_name, size_of
 from expseek.models.request import Reply, Request
 from expseek.records import Usage
 from expseek.settings import LOCAL
 from expseek.text import storable
-
-_TINY_PARAMETERS = 3_000_000_000
 
 
 class Model:
     """Connects on first use, so that building a graph starts and downloads nothing."""
 
     def __init__(
-        self, name: str, connect: Callable[[], Connection], address: str | None = None
+        self,
+        name: str,
+        connect: Callable[[], Connection],
+        address: str | None = None,
+        size: Size | None = None,
     ) -> None:
         self.name = name
         self.address = address
+        self.given_size = size
         self.is_embedded = name.startswith(LOCAL)
         self._connect = connect
         self._connection: Connection | None = None
@@ -40,10 +45,20 @@ class Model:
             self._connection = self._connection or self._connect()
             return self._connection
 
-    @property
-    def is_tiny(self) -> bool:
-        """Too small to reflect on a run. Only llama.cpp says how large its model is."""
-        return (self.connection.parameters or _TINY_PARAMETERS) < _TINY_PARAMETERS
+    @cached_property
+    def profile(self) -> Profile:
+        size = self.given_size or size_in_name(self.name) or self._size_on_server()
+        return profile_of(size, is_embedded=self.is_embedded)
+
+    def workers(self, wanted: int) -> int:
+        """How many calls to make at once."""
+        return 1 if self.is_embedded else wanted
+
+    def _size_on_server(self) -> Size:
+        with suppress(InputError):  # Its first call will say what is wrong.
+            if parameters := self.connection.parameters:
+                return size_of(parameters)
+        return "large"
 
     def reply(self, request: Request) -> Reply:
         connection = self.connection
@@ -81,7 +96,7 @@ def read_reply(message: AIMessage | str, top_logprobs: int) -> Reply:
         native_calls=[{"name": call["name"], "arguments": call["args"]} for call in calls],
         cut=(metadata.get("finish_reason") or metadata.get("stop_reason"))
         in ("length", "max_tokens"),
-        tokens=[storable(token.token or "") for token in tokens] if entropies else [],
+        tokens=[storable(token.text) for token in tokens] if entropies else [],
         entropies=entropies,
         logprob=_logprob(tokens),
         top_logprobs=listed and (top_logprobs or listed),  # A caller's model may ask for its own.

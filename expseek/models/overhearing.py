@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.tracers.context import register_configure_hook
+from langchain_core.runnables.config import ensure_config, merge_configs, var_child_runnable_config
 
 
 class _Listener(BaseCallbackHandler):
@@ -25,18 +24,12 @@ class _Listener(BaseCallbackHandler):
         self.endings.append(error)
 
 
-_listener: ContextVar[_Listener | None] = ContextVar("listener", default=None)
-register_configure_hook(_listener, inheritable=False)
-
-
 @contextmanager
 def overheard() -> Iterator[list[BaseException | None]]:
     """The error of each call in the block, or None for a reply."""
-    outer, listener = _listener.get(), _Listener()
-    token = _listener.set(listener)
+    listener = _Listener()
+    token = var_child_runnable_config.set(merge_configs(ensure_config(), {"callbacks": [listener]}))
     try:
         yield listener.endings
     finally:
-        _listener.reset(token)
-        if outer:
-            outer.endings += listener.endings
+        var_child_runnable_config.reset(token)

@@ -1,6 +1,6 @@
 """Leaves logprobs as plain JSON. The SDK's typed objects for them cost ten times a whole step."""
 
-from collections.abc import Callable
+import json
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -9,10 +9,17 @@ from langchain_openai.chat_models.base import BaseChatOpenAI
 from openai.resources.chat import AsyncCompletions, Completions
 from openai.types.chat import ChatCompletion
 
-from expseek.models.logprobs import read_completion
-
 Chat = TypeVar("Chat")
-Reader = Callable[[bytes], dict[str, Any]]
+
+
+def read_completion(body: bytes) -> dict[str, Any]:
+    try:
+        completion: dict[str, Any] = orjson.loads(body)
+    except ValueError:  # Python servers write NaN and -Infinity.
+        completion = json.loads(body.decode(errors="replace"))
+    if not completion.get("choices"):
+        raise ValueError("no choices")
+    return completion
 
 
 def with_plain_logprobs(chat: Chat) -> Chat:
@@ -20,12 +27,10 @@ def with_plain_logprobs(chat: Chat) -> Chat:
     if not isinstance(chat, BaseChatOpenAI):
         return chat
     clients: dict[str, Any] = {}
-    # A caller who asks for logprobs may read them too, as in a callback.
-    read: Reader = orjson.loads if chat.logprobs else read_completion
     if isinstance(chat.client, Completions):
-        clients["client"] = _Client(chat.client, _Raw(chat.client, read))
+        clients["client"] = _Client(chat.client, _Raw(chat.client))
     if isinstance(chat.async_client, AsyncCompletions):
-        clients["async_client"] = _Client(chat.async_client, _AsyncRaw(chat.async_client, read))
+        clients["async_client"] = _Client(chat.async_client, _AsyncRaw(chat.async_client))
     return chat.model_copy(update=clients)
 
 
@@ -42,28 +47,23 @@ class _Client(_Proxy):
     with_raw_response: Any
 
 
-@dataclass
-class _Reading(_Proxy):
-    read: Reader
-
-
-class _Raw(_Reading):
+class _Raw(_Proxy):
     def create(self, **payload: Any) -> Any:
         response = self.inner.with_raw_response.create(**payload)
-        return response if payload.get("stream") else _Response(response, self.read)
+        return response if payload.get("stream") else _Response(response)
 
 
-class _AsyncRaw(_Reading):
+class _AsyncRaw(_Proxy):
     async def create(self, **payload: Any) -> Any:
         response = await self.inner.with_raw_response.create(**payload)
-        return response if payload.get("stream") else _Response(response, self.read)
+        return response if payload.get("stream") else _Response(response)
 
 
-class _Response(_Reading):
+class _Response(_Proxy):
     def parse(self) -> Any:
         """All else stays typed, because providers' subclasses read their own fields from it."""
         try:
-            fields = self.read(self.inner.content)
+            fields = read_completion(self.inner.content)
             lifted = [choice.pop("logprobs", None) for choice in fields["choices"]]
         except (ValueError, KeyError, TypeError, AttributeError):
             return self.inner.parse()

@@ -49,7 +49,7 @@ def weights_stamp(model: str) -> list[list[int] | None]:
 
 class ReplayingModel(Model):
     def __init__(self, model: Model, remember: Memory, calls_at_once: int) -> None:
-        super().__init__(model.name, lambda: model.connection, model.address)
+        super().__init__(model.name, lambda: model.connection, model.address, model.given_size)
         self._remember = remember
         self._weights = weights_stamp(model.name)
         self._slots = threading.Semaphore(calls_at_once)

@@ -5,6 +5,9 @@ from functools import cache
 from importlib.resources import files
 from string import Template
 
+from expseek.text import clip, one_line
+
+_NAME_CHARS = 140
 _OUR_TAGS = (
     "think|thought|tool_call|tool_response|answer|guidance|topics|lessons|history|page|reference"
 )
@@ -25,3 +28,10 @@ def render(name: str, /, **values: object) -> str:
 def as_text(untrusted: str) -> str:
     """Escape whatever could pose as a step, a tool result, guidance or a new chat turn."""
     return _MARKUP.sub("&lt;", untrusted)
+
+
+def numbered(names: list[str]) -> list[str]:
+    return [
+        f"{number}. {as_text(clip(one_line(name), _NAME_CHARS))}"
+        for number, name in enumerate(names, 1)
+    ]

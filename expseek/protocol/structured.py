@@ -16,9 +16,6 @@ from expseek.protocol.grammar import json_grammar
 from expseek.protocol.parser import FENCE, without_thinking
 from expseek.protocol.pictures import Picture, with_pictures
 
-_EMBEDDED_TOKENS = 600
-_HOSTED_TOKENS = 4096
-
 
 class Shape(BaseModel):
     model_config = ConfigDict(str_strip_whitespace=True, coerce_numbers_to_str=True)
@@ -43,7 +40,7 @@ def ask_for(
 
     request = Request(
         [HumanMessage(with_pictures(prompt, pictures))],
-        _EMBEDDED_TOKENS if model.is_embedded else _HOSTED_TOKENS,
+        model.profile.json_tokens,
         grammar=json_grammar(_schema(shape)),
         json_schema=_schema(shape),
         needs_images=False,

@@ -10,7 +10,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from expseek.images import ImageStore
 from expseek.prompts import as_text, render
 from expseek.protocol.pictures import pictures_of, with_pictures
-from expseek.records import Run, Step, ToolCall
+from expseek.records import Run, Step, ToolCall, proposal_of
 from expseek.text import clip, one_line
 
 _UNREADABLE_CHARS = 600
@@ -29,12 +29,12 @@ class Frame:
     """A small model is shown worked examples, and hears the question again after each result."""
 
 
-def frame(tools: Sequence[dict[str, Any]], images: ImageStore, *, small_model: bool) -> Frame:
+def frame(tools: Sequence[dict[str, Any]], images: ImageStore, *, coached: bool) -> Frame:
     """`tools` are function schemas."""
     described = "\n".join(map(describe_tool, tools))
     system = render("agent", tools=described) if tools else render("agent_without_tools")
     can_search = any(tool["name"] == "search" for tool in tools)
-    return Frame(system, tools, images, coached=small_model and can_search)
+    return Frame(system, tools, images, coached=coached and can_search)
 
 
 def worked_examples(template: str) -> list[BaseMessage]:
@@ -123,7 +123,7 @@ def conversation(
     heard, shown = _paragraphs(for_question, as_text(run["question"]), gap), run["images"]
     has_read = False
     for step in steps[dropped:]:
-        withdrawn = frame.coached and is_withdrawn(step)
+        withdrawn = proposal_of(step) is not None
         said = f"<thought>{render('reading_again')}</thought>" if withdrawn else step_text(step)
         messages += [user(heard, shown), AIMessage(said, id=None)]
         heard, shown = response_text(step, asks_again=not withdrawn), step["images"]
@@ -134,12 +134,6 @@ def conversation(
             question = as_text(clip(run["question"], _RESTATED_CHARS))
             heard += "\n" + render("question_again", question=question)
     return [*messages, user(_paragraphs(heard, closing), shown)]
-
-
-def is_withdrawn(step: Step) -> bool:
-    """A small model that sees its doubted answer gives it again, whatever it is told."""
-    guidance = step["guidance"]
-    return "reading" in step and bool(guidance and guidance.get("quotes") and "by" not in guidance)
 
 
 def _paragraphs(*texts: str) -> str:

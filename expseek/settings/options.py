@@ -1,6 +1,5 @@
-"""The options, and the defaults that depend on other options."""
+"""The options."""
 
-import re
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -25,8 +24,7 @@ LOCAL = "local:"
 DEFAULT_MODEL = "local:Qwen/Qwen3-4B-GGUF"
 DEFAULT_EMBEDDER = "local:Xenova/all-MiniLM-L6-v2"
 
-_TINY_SIZE = re.compile(r"[-_]([0-2](\.\d+)?b|\d{2,3}m)(?![a-z\d])", re.I)
-
+OBSERVATION_CHARS = 8000
 MOST_STEPS = 1000
 # What one run may set, from Studio too, and what its trace records.
 RUN_OPTIONS = (
@@ -75,7 +73,13 @@ class Settings(BaseSettings):
     api_key: Key = _option(
         None, "The endpoint's key.", validation_alias=_also("api_key", "OPENAI_API_KEY")
     )
+    model_size: Literal["auto", "tiny", "small", "large"] = _option(
+        "auto", "Which profile the model gets. 'auto' goes by its name, or by its server."
+    )
     guide_model: str | None = _option(None, "The model for all knowledge work. Default: --model.")
+    guide_size: Literal["auto", "tiny", "small", "large"] = _option(
+        "auto", "The same, for a guide model of its own."
+    )
     guide_base_url: Url | None = _option(None, "The guide model's own endpoint.")
     guide_api_key: Key = _option(None, "The key of the guide's endpoint.")
     judge_model: str | None = _option(None, "The model that judges. Default: --guide-model.")
@@ -98,10 +102,10 @@ class Settings(BaseSettings):
         20, "Alternatives per token to measure entropy from; 0 asks for none.", ge=0, le=200
     )
     max_tokens: int = _option(
-        2048, "The most tokens in one reply. Unless set, a tiny model's step gets 256.", ge=16
+        2048, "The most tokens in one reply. Unless set, a model's profile may lower it.", ge=16
     )
     context_tokens: int | None = _option(
-        None, "The context window. Default: the server's, else 32768; 8192 for local:.", ge=512
+        None, "The context window. Default: the server's, else 32768.", ge=512
     )
     timeout: float = _option(
         35, "Seconds to wait for an endpoint's reply.", gt=0, allow_inf_nan=False
@@ -121,7 +125,7 @@ class Settings(BaseSettings):
     )
     observation_chars: int | None = _option(
         None,
-        "The most characters in a tool result. Default: 8000; 1000 for local:, 500 if tiny.",
+        "The most characters in a tool result. Default: 8000, or less by the model's profile.",
         ge=200,
     )
     summarize_pages: bool = _option(False, "Have the guide model summarise each visited page.")
@@ -145,8 +149,10 @@ class Settings(BaseSettings):
     guide_steps: Literal["both", "process", "answer"] = _option(
         "both", "The kinds of step that may get guidance."
     )
-    guidance: Literal["written", "no-bank", "retrieval"] = _option(
-        "written", "Write guidance from the banks, write it without them, or paste the nearest."
+    guidance: Literal["auto", "written", "second-reading", "no-bank", "retrieval"] = _option(
+        "auto",
+        "Write guidance from the banks, reread the best sentence, leave the banks out, or paste "
+        "the nearest lesson. 'auto' rereads if the guide is tiny, and otherwise writes.",
     )
     min_confidence: float | None = _option(
         None, "Say 'I don't know' when the answer's confidence is below this.", ge=0, le=1
@@ -209,7 +215,9 @@ class Settings(BaseSettings):
         except ValidationError as error:
             raise InputError(_explain(error)) from None
 
-    @field_validator("trigger", "guide_steps", "guidance", "method", mode="before")
+    @field_validator(
+        "trigger", "guide_steps", "guidance", "method", "model_size", "guide_size", mode="before"
+    )
     @classmethod
     def _in_any_case(cls, value: Any) -> Any:
         return value.strip().lower() if isinstance(value, str) else value
@@ -247,31 +255,16 @@ class Settings(BaseSettings):
         return self.docs is None if self.web is None else self.web
 
     @property
-    def sampling_temperature(self) -> float:
-        default = 1.0 if self.method == "paper" else 0.0 if self._names_tiny_model else 0.2
-        return default if self.temperature is None else self.temperature
+    def run_options(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", include=set(RUN_OPTIONS))
 
     @property
     def observation_limit(self) -> int:
-        """Small for an embedded model, which on a CPU reads about 150 characters a second."""
-        embedded = 500 if self._names_tiny_model else 1000
-        return self.observation_chars or (embedded if self.model.startswith(LOCAL) else 8000)
+        return self.observation_chars or OBSERVATION_CHARS
 
-    @property
-    def uses_briefing(self) -> bool:
-        """A tiny model is distracted by one, and answers worse."""
-        return not self._names_tiny_model if self.briefing is None else self.briefing
-
-    @property
-    def step_tokens(self) -> int:
-        """A tiny model that starts to repeat itself goes on until it is cut off."""
-        is_capped = self._names_tiny_model and "max_tokens" not in self.model_fields_set
-        return 256 if is_capped else self.max_tokens
-
-    @property
-    def _names_tiny_model(self) -> bool:
-        """An embedded one under 3B, which answers better from less text and with no sampling."""
-        return self.model.startswith(LOCAL) and bool(_TINY_SIZE.search(Path(self.model).name))
+    def size(self, role: Role) -> Literal["tiny", "small", "large"] | None:
+        given = {"agent": self.model_size, "guide": self.guide_size}.get(role, "auto")
+        return None if given == "auto" else given
 
 
 def flag(field: str) -> str:

@@ -3,6 +3,8 @@ import pickle
 import pytest
 from langchain_core.language_models import GenericFakeChatModel
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Command, interrupt
 
 from expseek import Settings, create_graph
 from tests.support.runs import INPUT, RIGHT, SEARCH, by_turn
@@ -80,3 +82,28 @@ def test_a_malformed_message_does_not_end_the_thread(scripted, bad):
         messages = graph.invoke({"messages": asked}, THREAD)["messages"]
         assert messages[-2].text == "Sure?"
         assert graph.get_state(THREAD).values["messages"] == messages
+
+
+class LatestOnly(InMemorySaver):
+    def put(self, config, checkpoint, metadata, new_versions):
+        thread = config["configurable"]
+        self.storage[thread["thread_id"]][thread["checkpoint_ns"]].clear()
+        return super().put(config, checkpoint, metadata, new_versions)
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_saver_that_keeps_only_the_latest_checkpoint_loses_nothing(scripted, is_nested):
+    def search(query: str) -> str:
+        """Ask the keeper."""
+        return interrupt(query)
+
+    scripted([SEARCH, RIGHT, answer("41 metres")])
+    graph = create_graph(checkpointer=None if is_nested else LatestOnly(), tools=[search])
+    if is_nested:
+        host = StateGraph(MessagesState).add_node("ask", graph).add_edge(START, "ask")
+        graph = host.compile(LatestOnly())
+    assert graph.invoke(INPUT, THREAD)["__interrupt__"]
+    first = graph.invoke(Command(resume="It was lit in 1874."), THREAD)["messages"]
+    assert [message.type for message in first] == ["human", "ai", "tool", "ai"]
+    second = graph.invoke({"messages": [("user", "How tall?")]}, THREAD)["messages"]
+    assert (second[:4], second[-1].text) == (first, "41 metres")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from expseek.guidance.reading import span_grammar
+from expseek.guidance.second_reading import span_grammar
 from tests.support.native import guided_agent, looks, says
 from tests.support.runs import INPUT, QUESTION, RIGHT, SEARCH, ask
 from tests.support.scripted import UNSURE, answer, call, completion, prompt_of

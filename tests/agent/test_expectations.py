@@ -2,9 +2,9 @@ import pytest
 
 from expseek import Settings, create_graph
 from expseek.errors import InputError
-from expseek.graph.expectations import expectations_of
+from expseek.graph.serving import expectations_of
 from expseek.knowledge import KnowledgeBase
-from expseek.nodes.agent import assemble
+from expseek.run import assemble
 from tests.knowledge.support import BAND
 from tests.support.runs import INPUT, RIGHT
 

@@ -1,6 +1,5 @@
 import pytest
 
-from expseek import Settings
 from tests.support.runs import RIGHT, SEARCH, ask
 from tests.support.scripted import answer, call, prompt_of
 
@@ -30,25 +29,3 @@ def test_past_a_limit_no_guidance_is_written(scripted):
     script = scripted([SEARCH, RIGHT])
     assert ask(trigger="always", max_run_tokens=100)["steps"][0]["gate"]["trigger"] == "budget"
     assert not script.bodies["guide"]
-
-
-@pytest.mark.parametrize(
-    ("model", "defaults"),
-    [
-        ("local:HuggingFaceTB/SmolLM2-1.7B-Instruct", (0, 500, 256)),
-        ("local:HuggingFaceTB/SmolLM2-135M-Instruct", (0, 500, 256)),
-        ("local:Qwen/Qwen3-4B-GGUF", (0.2, 1000, 2048)),
-        ("local:Qwen/Qwen3-32B-GGUF", (0.2, 1000, 2048)),
-        ("hosted-1b", (0.2, 8000, 2048)),
-    ],
-)
-def test_a_tiny_embedded_model_is_greedy_reads_little_and_is_cut_off_early(model, defaults):
-    settings = Settings(model=model)
-    assert (
-        settings.sampling_temperature,
-        settings.observation_limit,
-        settings.step_tokens,
-    ) == defaults
-    assert settings.changed(max_tokens=900).step_tokens == 900
-    assert settings.uses_briefing is (settings.step_tokens > 256)
-    assert settings.changed(briefing=True).uses_briefing

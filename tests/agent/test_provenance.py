@@ -91,7 +91,6 @@ def test_a_fact_that_the_guide_states_may_be_the_answer(scripted):
 def test_a_small_model_as_its_own_guide_never_sees_the_worked_examples(scripted, monkeypatch):
     script = scripted([MISS, advice(), SEARCH, RIGHT], card=SMALL)
     monkeypatch.delenv("EXPSEEK_GUIDE_MODEL")
-    monkeypatch.setattr("expseek.models.model.LOCAL", "agent")
     assert ask()["answer"] == "1874"
     acting, guiding, guided = map(prompt_of, script.bodies["agent"][:3])
     assert "looms" in acting

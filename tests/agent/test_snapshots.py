@@ -2,6 +2,8 @@
 
 import os
 from contextlib import nullcontext
+from itertools import takewhile
+from operator import eq
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -27,7 +29,7 @@ def describe(script, result):
         body = dict(request.json)
         messages, earlier = body.pop("messages"), before.get(body["model"], [])
         before[body["model"]] = messages
-        shared = len(os.path.commonprefix([list(map(str, messages)), list(map(str, earlier))]))
+        shared = len(list(takewhile(bool, map(eq, messages, earlier))))
         grammar = body.pop("grammar", "").partition("\n")[0]
         body.pop("tools", None)
         lines += [f"===== {', '.join(f'{k}={v}' for k, v in sorted(body.items()))}", grammar]

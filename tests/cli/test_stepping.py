@@ -9,6 +9,7 @@ import time
 import pytest
 
 from expseek import Settings
+from expseek.run import assemble
 from expseek.traces import read_trace
 from expseek.traces.format import settings_of, setup_of
 from tests.support.loopback import CUT
@@ -107,10 +108,10 @@ def test_a_fork_sends_an_answer_back_or_lets_it_stand(scripted, cli):
 
 
 def test_a_fork_forgets_what_the_guide_made_of_its_last_step(scripted, cli):
-    tiny = {"id": "guide", "owned_by": "llamacpp", "meta": {"n_params": 1_700_000_000}}
     guide = [refusal(401, "no"), completion("in 1874", tokens=[("in 1874", 0.1)], k=2)]
-    scripted(by_turn(SEARCH, answer("1911"), RIGHT), guide, card=tiny)
-    run = ask("When was it first lit?", trigger="always", guide_steps="answer", guidance="no-bank")
+    scripted(by_turn(SEARCH, answer("1911"), RIGHT), guide)
+    options = {"trigger": "always", "guide_steps": "answer", "guidance": "no-bank"}
+    run = ask("When was it first lit?", guide_size="tiny", **options)
     assert run["steps"][1]["outage"]
     for _ in ("after a failure", "after a second reading"):
         run = cli("fork", run["run_id"], "--at", 2, "--json").json
@@ -171,7 +172,7 @@ def test_between_two_addresses_the_user_chooses(scripted, cli, home):
 def test_a_tiny_model_goes_on_with_its_own_step_length(given, tokens):
     model = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
     trace = {"run": {"model": model}, "setup": setup_of(Settings(model=model, **given))}
-    assert settings_of(trace, Settings(), given=[]).step_tokens == tokens
+    assert assemble(settings_of(trace, Settings(), given=[])).policy.step_tokens == tokens
 
 
 def test_a_trace_cut_after_any_node_resumes_to_the_same_run(scripted, cli, home):

@@ -4,12 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from expseek import Settings
-from expseek.guidance.gate import assess, firing_probability
+from expseek.guidance.gate import Rules, decide, firing_probability
 from expseek.records import new_step
 
 levels = st.floats(0, 3)
-SETTINGS = Settings.model_construct(home=None)
 
 
 def run_gate(entropies, lower, upper, seed):
@@ -17,7 +15,7 @@ def run_gate(entropies, lower, upper, seed):
     bands = {"process": {"lower": lower, "upper": upper, "signal": "mean", "origin": "band"}}
     for index, entropy in enumerate(entropies):
         steps.append(step := new_step(index, entropy=entropy, signals={"mean": entropy}))
-        step["gate"] = assess(run, steps, bands, SETTINGS, judge=pytest.fail)
+        step["gate"] = decide(run, steps, bands, Rules())
         step["guidance"] = {"text": "x"} if step["gate"]["fired"] else None
     return [step["gate"]["fired"] for step in steps]
 

@@ -9,6 +9,7 @@ from expseek.errors import ExpseekError, UnreadableReplyError
 from expseek.guidance.skill_reader import OPENING_CHARS, SkillReader, has_more
 from expseek.knowledge import Entry, Snapshot
 from expseek.models.model import Model
+from expseek.models.profiles import Profile
 from expseek.parallel import parallel_map
 from expseek.prompts import as_text, render
 from expseek.protocol.pictures import Picture
@@ -19,15 +20,10 @@ from expseek.text import clip, first_words, one_line
 EXPERIENCE_WORDS = 64
 _A_SUBTASK = 3
 _LEAST_COSINE = 0.1
-_SKILL_WORDS = 400
-_EMBEDDED_SKILL_WORDS = 80
 _QUESTION_CHARS = 4000
 _OVERLAP_CHARS = 400
-_MOST_EMBEDDED_PARTS = 3
 _PARTS_AT_ONCE = 8
 _LATER_WORDS = 1200
-_PASSAGE_CHARS = 2400
-_EMBEDDED_PASSAGE_CHARS = 600
 
 
 class _Subtasks(Shape):
@@ -51,28 +47,38 @@ class _Both(_Workflow, _Tips):
     pass
 
 
+@dataclass(frozen=True)
+class Briefer:
+    model: Model
+    room: Profile
+    in_stages: bool = False
+    """Experiences and the skill are then adapted in a call each."""
+
+    def brief(self, question: str, pictures: list[Picture], knowledge: Snapshot) -> Briefing:
+        return _Recall(question, pictures, knowledge, self.model, self.room, self.in_stages).brief()
+
+
 @dataclass
-class Recall:
+class _Recall:
     """Nothing that fails here stops the run: the briefing's `notes` say what did."""
 
     question: str
     pictures: list[Picture]
-    model: Model
     knowledge: Snapshot
+    model: Model
+    room: Profile
     in_stages: bool
     notes: list[str] = field(default_factory=list)
     outage: bool = False
 
-    def brief(self) -> Briefing | None:
-        if not self.knowledge.count("experience") + self.knowledge.count("skill"):
-            return None
+    def brief(self) -> Briefing:
         # A first search loads the embedder and Chroma, which can go on while the model thinks.
         subtasks, _ = parallel_map(lambda job: job(), [self._subtasks, self._warm_up], 2)
         experiences, skill = self._retrieve(subtasks)
         passages = self._passages(skill)
         tips, workflow = self._adapt(experiences, skill, passages)
         lines = [f"- {first_words(one_line(tip), EXPERIENCE_WORDS)}" for tip in tips.values()]
-        workflow = first_words(workflow, self._skill_words)
+        workflow = first_words(workflow, self.room.skill_words)
         return Briefing(
             text="\n\n".join(filter(None, ["\n".join(lines), workflow, workflow and passages])),
             subtasks=subtasks,
@@ -84,7 +90,7 @@ class Recall:
 
     def _subtasks(self) -> list[str]:
         try:
-            if self._skips_subtasks:
+            if not self.room.splits_tasks:
                 return []
             prompt = render("recall_subtasks", question=self._question)
             subtasks = ask_for(_Subtasks, self.model, prompt, self.pictures).subtasks
@@ -101,7 +107,8 @@ class Recall:
     def _retrieve(self, subtasks: list[str]) -> tuple[list[Entry], Entry | None]:
         question = clip(self.question, _QUESTION_CHARS)
         try:
-            least = -1.0 if self._skips_subtasks else _LEAST_COSINE
+            # With no subtasks, the rewrite alone says what applies.
+            least = _LEAST_COSINE if self.room.splits_tasks else -1.0
             found = [
                 match
                 for query in subtasks or [question]
@@ -113,26 +120,25 @@ class Recall:
             return [], None
         found.sort(key=lambda match: -match.score)
         experiences = list({m.entry.id: m.entry for m in found if m.score >= least}.values())
-        most = _A_SUBTASK if self.model.is_embedded and not self.in_stages else None
+        most = self.room.experiences
         return experiences[:most], next((m.entry for m in skills if m.score >= least), None)
 
     def _passages(self, skill: Entry | None) -> str:
         """They follow the adapted skill word for word, so that no rewrite can lose a rule."""
         if not has_more(skill):
             return ""
-        limit = _EMBEDDED_PASSAGE_CHARS if self.model.is_embedded else _PASSAGE_CHARS
         question = clip(self.question, _QUESTION_CHARS)
-        return SkillReader(skill, self.knowledge).bearing_on(question, limit)
+        return SkillReader(skill, self.knowledge).bearing_on(question, self.room.passage_chars)
 
     def _later_rules(self, skill: Entry) -> str:
         """What applies of the text past the opening, read in parts so that any context has room."""
         text, stride = skill.text, OPENING_CHARS - _OVERLAP_CHARS
         starts = range(stride, len(text) - _OVERLAP_CHARS, stride)
         parts = [text[start : start + OPENING_CHARS] for start in starts]
-        parts = parts[:_MOST_EMBEDDED_PARTS] if self.model.is_embedded else parts
+        parts = parts[: self.room.skill_parts]
 
         def read(part: str) -> str:
-            words = min(self._skill_words, _LATER_WORDS // len(parts))
+            words = min(self.room.skill_words, _LATER_WORDS // len(parts))
             prompt = render("recall_part", question=self._question, part=as_text(part), words=words)
             try:
                 return first_words(ask_for(_Workflow, self.model, prompt).workflow, words)
@@ -140,7 +146,7 @@ class Recall:
                 self._note("a part of the skill was not read", error)
                 return ""
 
-        workers = 1 if self.model.is_embedded else _PARTS_AT_ONCE
+        workers = self.model.workers(_PARTS_AT_ONCE)
         return "\n".join(filter(None, parallel_map(read, parts, workers)))
 
     def _adapt(
@@ -182,21 +188,12 @@ class Recall:
             question=self._question,
             tips=as_text(listed or "(none)"),
             skill=as_text(workflow),
-            words=self._skill_words,
+            words=self.room.skill_words,
         )
-
-    @property
-    def _skips_subtasks(self) -> bool:
-        """A tiny model answers the task instead. Its rewrite alone then says what applies."""
-        return self.model.is_tiny and not self.in_stages
 
     @property
     def _question(self) -> str:
         return as_text(clip(self.question, _QUESTION_CHARS))
-
-    @property
-    def _skill_words(self) -> int:
-        return _EMBEDDED_SKILL_WORDS if self.model.is_embedded else _SKILL_WORDS
 
 
 def _by_id(reply: _Tips, ids: list[str]) -> dict[str, str]:

@@ -12,29 +12,23 @@ from pydantic import TypeAdapter
 
 from expseek.errors import InputError
 from expseek.guidance.provenance import leaves
-from expseek.middleware.state import Tracked
+from expseek.messages import without_image_data
 from expseek.models.request import Reply
-from expseek.operations.coach import Coach
-from expseek.operations.measuring import measured_step
-from expseek.operations.messages import without_image_data
-from expseek.operations.observing import observed
 from expseek.prompts import render
 from expseek.protocol.parser import parse_step, without_thinking
 from expseek.records import Step, ToolCall
-from expseek.settings import Settings
+from expseek.run import Agent, measured_step
 from expseek.text import storable, terms
 
-# The agent reads its results whole, so its answer must be checked against as much of them.
-_OBSERVATION_CHARS = 50_000
 _MARKUP = re.compile(r"<[|/]?\w+\|?>")
 
 
-def with_stored_images(messages: Sequence[AnyMessage], coach: Coach) -> list[AnyMessage]:
+def with_stored_images(messages: Sequence[AnyMessage], agent: Agent) -> list[AnyMessage]:
     """Fetches nothing. Images that cannot be stored are left to the agent alone."""
-    offline, stored = coach.settings.changed(web=False), list(messages)
+    offline, stored = agent.settings.changed(web=False), list(messages)
     for position, message in enumerate(messages):
         with suppress(InputError):
-            stored[position] = without_image_data(message, coach.images, offline)
+            stored[position] = without_image_data(message, agent.images, offline)
     return stored
 
 
@@ -68,7 +62,7 @@ def read_step(index: int, reply: Reply, message: AIMessage, structured: Any) -> 
     return measured_step(index, reply, thought=said, status="unreadable", observation=problem)
 
 
-def host_tools(tools: Sequence[Any]) -> list[dict[str, Any]]:
+def schemas(tools: Sequence[Any]) -> list[dict[str, Any]]:
     """As function schemas. A provider's own tool, such as its web search, has only a type."""
     described = (each if isinstance(each, dict) else convert_to_openai_tool(each) for each in tools)
     return [{"name": each.get("type", "tool"), **each.get("function", each)} for each in described]
@@ -85,18 +79,13 @@ def results_of(reply_id: str, messages: Sequence[AnyMessage]) -> list[ToolMessag
     return []
 
 
-def with_results(
-    step: Step, messages: Sequence[AnyMessage], state: Tracked, settings: Settings
-) -> Step:
+def as_it_was_run(step: Step, results: list[ToolMessage], messages: Sequence[AnyMessage]) -> Step:
     """With the calls as they were made, since a reviewer may have edited them."""
-    results = results_of(reply_id := step["reply_id"], messages)
-    if not results:
-        return {**step, "notes": [*step["notes"], "no tool result was among the messages"]}
-    reply = next(message for message in reversed(messages) if message.id == reply_id)
-    if isinstance(reply, AIMessage):
-        step = {**step, "tool_calls": _calls(reply) or step["tool_calls"]}
-    limit = settings.observation_chars or _OBSERVATION_CHARS
-    return observed(step, results, state["run"], state["steps"][: step["index"]], limit)
+    if results:
+        calls = _calls(reply_message(step["reply_id"], messages))
+        return {**step, "tool_calls": calls or step["tool_calls"], "result_id": results[-1].id}
+    missing = ["no tool result was among the messages"] * bool(step["tool_calls"])
+    return {**step, "notes": [*step["notes"], *missing]}
 
 
 def _calls(message: AIMessage) -> list[ToolCall]:

@@ -1,23 +1,28 @@
-"""What a job assumes of the server that runs its rollouts, checked before a run spends anything."""
+"""Runs a job's rollout on a server: what the job expects of it, and what it sends back."""
 
+import base64
 import hashlib
 import threading
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
+from typing import TypedDict
 
 from pydantic import BaseModel, JsonValue
 
 from expseek.errors import InputError
-from expseek.nodes.agent import Agent
+from expseek.images import ImageStore
+from expseek.run import Agent
 from expseek.settings import Settings, flag
 from expseek.tools.documents.scanning import scan
+from expseek.traces import Trace, read_trace
 
 # They change what a run does, and a client may not set them.
 _SERVER_SETTINGS = {
     "embedding_model", "top_logprobs", "max_tokens", "context_tokens", "observation_chars",
     "summarize_pages", "python_seconds", "python_memory_mb", "max_run_tokens", "max_run_seconds",
+    "model_size", "guide_size",
 }  # fmt: skip
 _reading = threading.Lock()
 
@@ -99,3 +104,31 @@ def _digest(folder: Path, signatures: frozenset[tuple[str, str]]) -> str:
         with suppress(OSError), (folder / name).open("rb") as file:  # The tools skip it too.
             digest.update(name.encode() + hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()[:16]
+
+
+class Parcel(TypedDict):
+    """A finished run on its way from a server to its job."""
+
+    trace: Trace
+    images: dict[str, str]
+    """The files that the run's tools made, in base64, by reference."""
+
+
+def pack(agent: Agent, run_id: str) -> Parcel:
+    trace = read_trace(agent.traces.path(run_id))
+    trace.pop("setup", None)  # The server's addresses and paths are not for its clients.
+    made = {image for step in trace["steps"] for image in step["images"]}
+    files = {image: agent.images.original(image) for image in made - set(trace["run"]["images"])}
+    images = {image: base64.b64encode(file.read_bytes()).decode() for image, file in files.items()}
+    return Parcel(trace=trace, images=images)
+
+
+def unpack(parcel: Parcel, store: ImageStore) -> Trace:
+    """An image that the server had to convert has other bytes, and so gets another reference."""
+    trace = parcel["trace"]
+    stored = {
+        image: store.add(base64.b64decode(data), image) for image, data in parcel["images"].items()
+    }
+    for step in trace["steps"]:
+        step["images"] = [stored.get(image, image) for image in step["images"]]
+    return trace

@@ -3,16 +3,17 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any
 
-from langgraph.config import get_config
 from langgraph.runtime import get_runtime
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from expseek.errors import InputError
-from expseek.graph.expectations import Expectations
-from expseek.operations.starting import run_options
+from expseek.graph.serving import Expectations
+from expseek.run import Agent
 from expseek.settings import RUN_OPTIONS, Settings
+from expseek.state import is_subgraph
 
 _FIXED = [name for name in Settings.model_fields if name not in RUN_OPTIONS]
 _enclosing_context: ContextVar[object] = ContextVar("enclosing_context", default=None)
@@ -91,7 +92,7 @@ def given_options() -> Iterator[dict[str, Any]]:
         given = {}
     elif isinstance(context, _Options):
         given = dict(context)
-    elif "|" in get_config()["configurable"].get("checkpoint_ns", ""):
+    elif is_subgraph():
         given = {}
     else:  # LangGraph converts only a dict.
         given = dict(RunOptions(**_keys_of(context)))
@@ -109,8 +110,8 @@ def _keys_of(context: object) -> dict[str, Any]:
     return {name: getattr(context, name) for name in names if hasattr(context, name)}
 
 
-def with_options(settings: Settings, options: dict[str, Any]) -> Settings:
+def with_options(agent: Agent, options: dict[str, Any]) -> Agent:
     """Only run options are taken, also from state, which a client of a server can write."""
-    own = run_options(settings)
+    own = agent.settings.run_options
     changes = {name: options[name] for name in own if options.get(name, own[name]) != own[name]}
-    return settings.changed(**changes) if changes else settings
+    return replace(agent, settings=agent.settings.changed(**changes)) if changes else agent

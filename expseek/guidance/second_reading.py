@@ -1,27 +1,68 @@
-"""A guide too small to advise can still read: it marks the words of a sentence that answer."""
+"""An advisor that writes nothing: the guide marks the words of the best sentence that answer."""
 
 import math
 import re
 
 from langchain_core.messages import HumanMessage, SystemMessage
 
-from expseek.guidance.evidence import content_words
+from expseek.guidance.consultation import Advice, Consultation, lesson_as_it_stands
+from expseek.guidance.evidence import content_words, is_closed
+from expseek.guidance.trouble import repeats
 from expseek.models.model import Model
 from expseek.models.request import Request
 from expseek.prompts import as_text, render
 from expseek.protocol.grammar import literal
 from expseek.protocol.transcript import worked_examples
 from expseek.records import Citation, Reading
-from expseek.text import UNSPACED, clip, one_line
+from expseek.text import UNSPACED, clip, count_words, one_line
 
 _MOST_TOKENS = 40
+_LEAST_SURE_READING = 0.1
+_RAMBLING_WORDS = 12
 _QUESTION_CHARS = 600
 _LETTERS = rf"[^\W{UNSPACED}]+"
 _PIECE = re.compile(rf"{_LETTERS}(?:[.,'’]{_LETTERS})*|\S")
 _MAY_START = re.compile(r"""[\w$£€¥"“]""")
 
 
-def reread(model: Model, question: str, sentence: Citation) -> Reading | None:
+def advise(case: Consultation) -> Advice:
+    """Where nothing can be reread, the nearest lesson is given as it stands."""
+    question, answer, gate = case.run["question"], case.step["answer"], case.step["gate"]
+    trigger = gate["trigger"] if gate else None
+    if case.frame.coached and repeats(case.steps) and trigger == "trouble":
+        return Advice(
+            note="no guidance: the agent must answer next, and cooldown would shield that"
+        )
+    reading = None
+    if answer and case.quotes and not is_closed(answer, question):
+        reread = [step["reading"]["quote"] for step in case.steps if "reading" in step]
+        if case.quotes[0]["quote"] in reread:
+            return Advice(note="no guidance: the best sentence has been read twice already")
+        reading = _reread(case.model, question, case.quotes[0])
+    if not (answer and reading):
+        return Advice(lesson_as_it_stands(case.shortlist(1), case.quotes, case.gap))
+    if trigger != "band" and (moot := _why_moot(case, answer, reading)):
+        return Advice(note=f"no guidance: a second reading found {moot}", reading=reading)
+
+    # The question's subject would drown out the kind of mistake.
+    lesson = case.shortlist(1, case.doubt or _mistake(answer, reading))
+    marked = Citation(source=reading["source"], quote=reading["words"])
+    guidance = lesson_as_it_stands(lesson, [marked])
+    if case.frame.coached:  # Such an agent, shown its doubted answer, only gives it again.
+        guidance["proposal"] = reading["words"]
+    return Advice(guidance, reading=reading)
+
+
+def _why_moot(case: Consultation, answer: str, reading: Reading) -> str | None:
+    said, marked = content_words(answer), content_words(reading["words"])
+    if said <= marked and marked - said <= content_words(case.run["question"]):
+        return "the same answer"
+    if case.doubt or count_words(answer) > _RAMBLING_WORDS:
+        return None
+    return "nothing clear" if reading["probability"] < _LEAST_SURE_READING else None
+
+
+def _reread(model: Model, question: str, sentence: Citation) -> Reading | None:
     """One call, on that sentence alone: the doubted answer would only be copied."""
     text = one_line("".join(each if each.isprintable() else " " for each in sentence["quote"]))
     grammar = span_grammar(text, question)
@@ -59,13 +100,7 @@ def span_grammar(text: str, question: str) -> str | None:
     return "\n".join([f"root ::= {' | '.join(starts)}", *rules]) if starts else None
 
 
-def agrees(answer: str, reading: Reading, question: str) -> bool:
-    """Whether the marked words are the answer, or only add some of the question's to it."""
-    said, marked = content_words(answer), content_words(reading["words"])
-    return said <= marked and marked - said <= content_words(question)
-
-
-def mistake(answer: str, reading: Reading) -> str:
+def _mistake(answer: str, reading: Reading) -> str:
     """What went wrong if the reading is right, in words to look a lesson up by."""
     said = content_words(answer)
     if said < content_words(reading["words"]):
@@ -77,8 +112,3 @@ def mistake(answer: str, reading: Reading) -> str:
     if any(word.isdigit() for word in said):
         return "Wrong date or number."
     return "Wrong person, place or thing: it stood near the right one."
-
-
-def cut_to_marked(answer: str, reading: Reading) -> str:
-    """Sent back with marked words, a small model tends to wrap them in a sentence."""
-    return reading["words"] if content_words(reading["words"]) < content_words(answer) else answer

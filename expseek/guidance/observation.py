@@ -7,6 +7,7 @@ from typing import NamedTuple
 from langchain_core.messages import ToolMessage
 
 from expseek.guidance.provenance import with_provenance
+from expseek.messages import has_report
 from expseek.records import Passage, Run, Step, ToolStatus
 from expseek.text import clip, storable
 from expseek.tools.passages import best_passages
@@ -41,11 +42,6 @@ def observed(
         "passages": passages,
         "images": [image for result in results for image in result.images],
     }
-
-
-def has_report(message: ToolMessage) -> bool:
-    report = message.artifact
-    return isinstance(report, dict) and report.keys() - {"images"} == {"status", "passages"}
 
 
 def _text_of(message: ToolMessage) -> str:
