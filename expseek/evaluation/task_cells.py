@@ -32,11 +32,11 @@ NAMES: dict[Field, tuple[tuple[str, ...], ...]] = {
     "attachment": (("filename",),),
 }
 # What counts of a cell that is an object, such as {"text": ..., "answer_start": ...}.
-OBJECT_KEYS = ("text", "value", "answer", "aliases", "path")
+_OBJECT_KEYS = ("text", "value", "answer", "aliases", "path")
 _NAME_CHARS = 200
 _FIELDS = {name: field for field, groups in NAMES.items() for group in groups for name in group}
 
-MAX_LIST_CHARS = 100_000
+_MAX_LIST_CHARS = 100_000
 
 _LIST = re.compile(r"""\[\s*+(["'“].*|(?:(?:0|[1-9]\d*)(?:\.\d+)?)?\s*)\]""", re.S)
 _OBJECT = re.compile(r"""(?:\[\s*+)?\{\s*+["'].*[}\]]""", re.S)
@@ -82,7 +82,7 @@ def unpacked(texts: list[str], place: str) -> list[str]:
 
 def written_objects(text: str) -> list[dict[str, Any]]:
     """Answer objects as JSON, Python or pandas writes them. Any other text is itself an answer."""
-    if len(text) > MAX_LIST_CHARS or not _OBJECT.fullmatch(text):
+    if len(text) > _MAX_LIST_CHARS or not _OBJECT.fullmatch(text):
         return []
     try:
         value = _literal(text, _NUMPY_WRAPPING.sub(r"\1", text))
@@ -100,7 +100,7 @@ def final_answer(text: str) -> str:
 
 def _known(value: dict[str, Any]) -> list[Any]:
     by_name = {plain_name(key): item for key, item in value.items()}
-    return [by_name[key] for key in OBJECT_KEYS if key in by_name]
+    return [by_name[key] for key in _OBJECT_KEYS if key in by_name]
 
 
 def _parts(value: dict[str, Any], place: str) -> list[Any]:
@@ -113,8 +113,8 @@ def _parts(value: dict[str, Any], place: str) -> list[Any]:
 
 def _read_list(text: str, place: str) -> Any:
     """As in ["a", "b"], ['a', 'b'], or ['a' 'b'] from pandas."""
-    if len(text) > MAX_LIST_CHARS:
-        raise InputError(f"{place}: a list is longer than {MAX_LIST_CHARS:,} characters")
+    if len(text) > _MAX_LIST_CHARS:
+        raise InputError(f"{place}: a list is longer than {_MAX_LIST_CHARS:,} characters")
     if text[1:].lstrip().startswith("“"):
         text = re.sub("[“”]", '"', text)
     try:

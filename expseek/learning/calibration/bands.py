@@ -40,7 +40,7 @@ _STANDARD_ERRORS = 2.5
 
 _MOST_FALSE_ALARMS = 0.35  # Leaves room for new runs to differ and still stay under 40%.
 _AMPLE_RECALL = 0.8
-_RESAMPLES = 200
+_THRESHOLD_RESAMPLES = 200
 _MIDDLE = (20, 80)  # A wider band guides at random where the signal could have decided.
 _HALF_WIDTH_IN_STEPS = 0.1
 _NARROWEST = 1e-6
@@ -177,7 +177,7 @@ def _balanced_band(values: Floats, sample: Sample, random: np.random.Generator) 
     """The middle of the thresholds that resamples of the questions give."""
     thresholds = [
         _thresholds(values, sample.wrong, balanced(drawn, sample.wrong))
-        for drawn in by_question(sample, _RESAMPLES, random)
+        for drawn in by_question(sample, _THRESHOLD_RESAMPLES, random)
     ]
     return Limits(*np.percentile(np.concatenate(thresholds), _MIDDLE).tolist())
 
