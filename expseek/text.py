@@ -8,6 +8,11 @@ UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff"
     "\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\U00020000-\U0002fa1f"
 )
+STOP_WORDS = frozenset(
+    "a an the and or but of in on at to for from by with as is are was were be been it its "  # noqa: SIM905
+    "this that these those they he she his her their has have had do does did s "
+    "what which who whom whose when where why how".split()
+)
 _RUNS = re.compile(f"([{UNSPACED}]+)|([^\\W_{UNSPACED}]+)")
 _WORD = re.compile(f"[{UNSPACED}]{{1,2}}[，。、；：！？]*|[^\\s{UNSPACED}]+")
 _WHOLE_SENTENCES = re.compile(r".*(?:[.!?]\s|[。！？\n])", re.S)

@@ -32,6 +32,7 @@ _HARMLESS = re.compile(
 _GROUPED = r"[1-9]\d{0,2}(?:,\d{3})+(?!\d)"
 _WORD = re.compile(rf"(?:(?<![\w-])-)?(?:{_GROUPED}|\d+)(?:\.\d+)*|{_LETTER}+|\S")
 _NUMBER = re.compile(rf"[-+]?(?:(?:{_GROUPED}|[1-9]\d*|0)(?:\.\d+)?|\.\d+)")
+_MAY_BE_A_VERSION = re.compile(r"\d+\.[12]0")  # 3.10 comes long after 3.1.
 _YEAR = re.compile(r"(?<!\d)\d{4}(?!\d)")
 _ACCENTS = re.compile("[\u0300-\u036f]")
 
@@ -74,6 +75,8 @@ def value_of(text: str) -> Decimal | datetime | None:
     """The number or the day that the whole text is, if there is no doubt about it."""
     text = _plain(text).removesuffix(".")
     if not text or len(text) > _LONGEST_VALUE:
+        return None
+    if (len(text) == 1 and text.isalpha()) or _MAY_BE_A_VERSION.fullmatch(text):
         return None
     if _NUMBER.fullmatch(text):
         return Decimal(text.replace(",", ""))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from langgraph.runtime import get_runtime
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
@@ -40,6 +40,11 @@ class _Options(BaseModel):
     )
 
     def __init__(self, /, **values: Any) -> None:
+        if values == _context_of_the_caller():  # A parent graph's, passed on. It sets no option.
+            super().__init__()
+            cast(dict[str, Any], self.model_extra).update(values)
+            self.model_fields_set.update(values)
+            return
         if fixed := [name for name in _FIXED if name in values]:
             raise InputError(
                 f"context: {', '.join(fixed)} cannot change from run to run: build a graph for "
@@ -91,7 +96,7 @@ def given_options() -> Iterator[dict[str, Any]]:
     if context is _enclosing_context.get():  # None, or that of a run whose tool has called us.
         given = {}
     elif isinstance(context, _Options):
-        given = dict(context)
+        given = vars(context)
     elif is_subgraph():
         given = {}
     else:  # LangGraph converts only a dict.
@@ -101,6 +106,13 @@ def given_options() -> Iterator[dict[str, Any]]:
         yield {name: given[name] for name in RunOptions.model_fields if given.get(name) is not None}
     finally:
         _enclosing_context.reset(token)
+
+
+def _context_of_the_caller() -> object:
+    try:
+        return get_runtime().context
+    except (RuntimeError, KeyError, AttributeError):  # No graph is running.
+        return None
 
 
 def _keys_of(context: object) -> dict[str, Any]:

@@ -14,6 +14,8 @@ ENTROPY = ("entropy", "guided")
 EVIDENCE = ("unsupported", "echo", "verbatim", "relevance", "wordy")
 FEATURES = (*ENTROPY, *EVIDENCE, "repeated")
 
+_SHORT_ANSWER_WORDS = 6
+
 
 def features(run: Run, steps: list[Step], index: int) -> Features | None:
     """Of the answer at `index`, in the light of all `steps`. None if the entropy is unknown."""
@@ -28,7 +30,7 @@ def features(run: Run, steps: list[Step], index: int) -> Features | None:
         "unsupported": evidence.is_unsupported(answer, run, steps),
         "echo": evidence.echoes(answer, run["question"]),
         **_placement(answer, run["question"], steps),
-        "wordy": math.log(max(1, count_words(answer) / evidence.SHORT_ANSWER_WORDS)),
+        "wordy": math.log(max(1, count_words(answer) / _SHORT_ANSWER_WORDS)),
         "repeated": sum(evidence.content_words(s["answer"] or "") == said for s in answers) > 1,
     }
 

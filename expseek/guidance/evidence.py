@@ -12,12 +12,12 @@ from py_rust_stemmers import SnowballStemmer
 from text_to_num import alpha2digit
 
 from expseek.records import Citation, Passage, Run, Step, run_images
-from expseek.text import count_words, terms
+from expseek.text import STOP_WORDS, count_words, terms
 from expseek.tools.passages import sentences
 from expseek.tools.ranking import best_first, stemmed_relevance, stems
 
 _ENOUGH = 0.5
-SHORT_ANSWER_WORDS = 6
+_BARE_ANSWER_WORDS = 3
 _MOST_CITATIONS = 3
 _MOST_OPERANDS = 30
 _RANK_BONUS = 0.3
@@ -31,13 +31,7 @@ _LONE_HAN = re.compile("[\u3400-\u9fff]")
 _OPEN_QUESTION = re.compile(r"\b(what|which|whom?|whose|when|where|why|how)\b", re.I)
 _CLOSED_QUESTION = re.compile(r"(^|[,.] )(is|are|was|were|do|does|did|has|have|can|will)\b", re.I)
 _CHOICE = re.compile(r"\bor\b|还是", re.I)
-_FILLER = frozenset(
-    terms(
-        "a an the and or but of in on at to for from by with as is are was were be been it its "
-        "this that these those they he she his her their has have had do does did s yes no not "
-        "what which who whom whose when where why how answer 是 否 不是 是的"
-    )
-)
+_FILLER = STOP_WORDS | set(terms("yes no not answer 是 否 不是 是的"))
 _stemmer = SnowballStemmer("english")
 _KEPT_STEMS = 300_000  # Each guidance looks at all that its run has read.
 
@@ -109,10 +103,8 @@ def is_unsupported(answer: str, run: Run, steps: list[Step]) -> bool:
     told = [text for turn in run["earlier_turns"] for text in (turn["question"], turn["answer"])]
     known = [run["instructions"], run["question"], *told, *map(source_text, _read(steps))]
     has_looked = any(step["tool_calls"] for step in steps)
-    if run["host_tools"] and _invents_figures(answer, " ".join(known)):
-        return True
-    is_bare = has_looked and count_words(answer) <= SHORT_ANSWER_WORDS
-    return is_bare and not _claim(answer, run, steps) & _words_and_han(" ".join(known))
+    is_bare = bool(run["host_tools"]) and count_words(answer) <= _BARE_ANSWER_WORDS
+    return (has_looked or is_bare) and _invents_figures(answer, " ".join(known))
 
 
 def source_text(passage: Passage) -> str:

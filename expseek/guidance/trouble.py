@@ -14,9 +14,13 @@ from expseek.tools.passages import sentences
 
 _MOST_DOUBTED_ANSWERS = 2
 _STUCK_AFTER = 3
-_OPENING_TERMS = 3
+_OPENING_TERMS = 8
 _COPIED_TERMS = 5
-_STATEMENT = re.compile(r"\W*(the|an?|it|its|there|this|these|they|no|none|i|\d+)\b", re.I)
+_VERBS_OF_ADVICE = terms(
+    "try search look check read reread review verify confirm consider refine rephrase broaden "
+    "narrow visit open use focus ensure make compare identify provide give answer say ask find"
+)
+_BEFORE_A_NOUN_OR_A_FACT = terms("a an the this that my your its no not nothing t i we they cannot")
 _TAG = re.compile(r"</?\w+>")
 _TOOL_SIGNS = {
     "empty": "the tool result was empty",
@@ -48,23 +52,30 @@ def repeats(steps: list[Step]) -> bool:
 
 
 def repeats_advice(answer: str, run: Run, steps: list[Step]) -> bool:
-    """Whether it begins as a sentence of ours does, and is not borne out by what was read."""
+    """Whether it opens with an order or an example of ours, which nothing read bears out.
+
+    A guide may also state a fact, such as that the sources do not say, and that may be the answer.
+    """
     said = terms(answer)
     if answer.startswith("<guidance>"):
         return True
-    if len(said) < _OPENING_TERMS:
-        return False
     told = [step["guidance"]["text"] for step in steps if step["guidance"]]
     told += [run["briefing"]["text"]] if run["briefing"] else []
-    # A guide may state a fact, such as that the sources do not say. An instruction has no subject.
-    advice = [line for text in told for line in sentences(text) if _is_instruction(line)]
-    opens_alike = any(terms(line)[:_OPENING_TERMS] == said[:_OPENING_TERMS] for line in advice)
+    orders = {order for text in told for order in _orders(terms(text))}
+    opens_with_order = not orders.isdisjoint(_orders(said[:_OPENING_TERMS]))
     copies = any(f" {' '.join(said)} ".startswith(opening) for opening in _our_openings())
-    return (opens_alike or copies) and not is_supported(answer, run, steps)
+    return (opens_with_order or copies) and not is_supported(answer, run, steps)
 
 
-def _is_instruction(sentence: str) -> bool:
-    return not _STATEMENT.match(sentence)
+def _orders(words: list[str]) -> list[tuple[str, ...]]:
+    """Each verb of advice, with the two words after it."""
+    return [
+        (verb, second, third)
+        for before, verb, second, third in zip(
+            ["", *words], words, words[1:], words[2:], strict=False
+        )
+        if verb in _VERBS_OF_ADVICE and before not in _BEFORE_A_NOUN_OR_A_FACT
+    ]
 
 
 @cache

@@ -12,7 +12,9 @@ from pydantic import TypeAdapter
 
 from expseek.errors import InputError
 from expseek.guidance.provenance import leaves
+from expseek.guidance.trouble import repeats_advice
 from expseek.messages import without_image_data
+from expseek.middleware.state import Tracked
 from expseek.models.request import Reply
 from expseek.prompts import render
 from expseek.protocol.parser import parse_step, without_thinking
@@ -48,7 +50,8 @@ def as_let_through(reply: Reply, message: AIMessage) -> Reply:
     return {**reply, "tokens": [], "entropies": None}
 
 
-def read_step(index: int, reply: Reply, message: AIMessage, structured: Any) -> Step:
+def read_step(state: Tracked, reply: Reply, message: AIMessage) -> Step:
+    index, structured = len(state["steps"]), state["expseek_structured"].get(str(message.id))
     said = without_thinking(reply["text"]).strip()
     if structured is not None:
         plain = TypeAdapter(Any).dump_python(structured, mode="json", fallback=str)
@@ -56,9 +59,14 @@ def read_step(index: int, reply: Reply, message: AIMessage, structured: Any) -> 
         return measured_step(index, reply, answer=storable("; ".join(values)) or "null")
     if message.tool_calls:
         return measured_step(index, reply, thought=said, tool_calls=_calls(message))
-    if said and not message.invalid_tool_calls:
+    if message.invalid_tool_calls:
+        problem = render("invalid_call")
+    elif not said:
+        problem = render("empty_reply")
+    elif repeats_advice(said, state["run"], state["steps"]):
+        problem = render("repeated_advice")
+    else:
         return measured_step(index, reply, answer=said)
-    problem = render("invalid_call" if message.invalid_tool_calls else "empty_reply")
     return measured_step(index, reply, thought=said, status="unreadable", observation=problem)
 
 

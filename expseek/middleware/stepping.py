@@ -151,8 +151,7 @@ def _is_doubted(changes: Changes, agent: Agent, answer: Step, pending: Pending) 
 def _pending_step(state: Tracked, pending: Pending) -> tuple[Step, Reply]:
     message = host_messages.reply_message(pending["reply_id"], state["messages"])
     reply = host_messages.as_let_through(pending["reply"], message)
-    structured = state["expseek_structured"].get(pending["reply_id"])
-    step = host_messages.read_step(len(state["steps"]), reply, message, structured)
+    step = host_messages.read_step(state, reply, message)
     step["reply_id"], step["gate"] = pending["reply_id"], pending.get("gate")
     step["signals"], step["entropy"] = pending["signals"], pending["signals"].get("mean")
     return step, reply

@@ -10,7 +10,7 @@ from itertools import chain, pairwise
 
 from py_rust_stemmers import SnowballStemmer
 
-from expseek.text import terms
+from expseek.text import STOP_WORDS, terms
 
 _SATURATION = 1.2
 _LENGTH_PENALTY = 0.5
@@ -21,9 +21,8 @@ _HAN = re.compile("[\u3400-\u4dbf\u4e00-\u9fff]")
 _ACCENTS = re.compile("[\u0300-\u036f]")
 # Question words are rare in documents, so BM25 alone would take them for key words.
 _FILLER = re.compile(
-    r"\b(?:a|an|the|of|in|on|at|to|for|by|and|or|is|are|was|were|be|do|does|did|has|have|had|"
-    r"what|which|who|whom|whose|when|where|why|how(?: many| much)?|that|this|it|its|with)\b"
-    r"|['’]s\b|为什么|什么|多少|哪[个些里一]?|谁",
+    rf"\bhow (?:many|much)\b|\b(?:{'|'.join(sorted(STOP_WORDS))})\b"
+    "|为什么|什么|多少|哪[个些里一]?|谁",
     re.I,
 )
 

@@ -357,3 +357,19 @@ def test_a_tool_may_interrupt(scripted):
 def test_a_missing_or_huge_question_is_refused(messages):
     with pytest.raises(InputError, match="the question is"):
         create_graph().invoke({"messages": messages})
+
+
+def test_a_parents_context_that_is_passed_on_reaches_the_tools_and_sets_nothing(scripted):
+    def who(runtime: ToolRuntime) -> str:
+        """Say who asks."""
+        return f"{runtime.context['user_id']} with {runtime.context['model']}"
+
+    def research(state, runtime):
+        return {"messages": graph.invoke(state, context=runtime.context)["messages"]}
+
+    scripted([call("who"), answer("Ada")])
+    graph = create_graph(tools=[who])
+    host = StateGraph(MessagesState).add_node(research).add_edge(START, "research").compile()
+    context = {"model": "theirs", "user_id": "Ada", "max_steps": 1, "seed": "any"}
+    messages = host.invoke(INPUT, context=context)["messages"]
+    assert [message.text for message in messages[-2:]] == ["Ada with theirs", "Ada"]

@@ -133,3 +133,8 @@ def test_any_answer_matches_itself(text):
 def test_numbers_match_by_value(number, other):
     assert exact_match(f"{number:,}.0", [str(number)])
     assert contains(f"about {number:,}.", str(other)) == (number == other)
+
+
+@pytest.mark.parametrize(("gold", "given"), [("3.10", "3.1"), ("3.1", "3.10"), ("0", "O")])
+def test_what_only_looks_like_the_same_number_is_left_to_the_judge(gold, given):
+    assert not exact_match(given, [gold])

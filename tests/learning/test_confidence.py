@@ -97,6 +97,11 @@ def test_a_confidence_is_shown_only_on_the_work_that_it_was_fitted_on(scripted, 
     for elsewhere in ({"docs": "other"}, {"tools": [lookup]}):
         result = ask(question, **elsewhere)
         assert (result["answer"], result["confidence"]) == ("1874", None)
+    (tmp_path / "link").symlink_to(Settings().docs)
+    assert ask(question, docs="link")["confidence"] is not None
+    (tmp_path / "link").unlink()
+    (tmp_path / "link").symlink_to("other")
+    assert ask(question, docs="link")["confidence"] is None
     refused = cli("ask", question, "--docs", "other", "--min-confidence", 0.5)
     assert (refused.code, "these documents or tools" in refused.err) == (2, True)
 

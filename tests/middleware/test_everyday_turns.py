@@ -37,6 +37,8 @@ def stored(home):
         ("Hi", "Hello! How can I help you today?"),
         ("Thanks, that is all.", "You are welcome."),
         ("Translate 'good morning' into French.", "Bonjour"),
+        ("Hi", "Hello! I am here 24/7."),
+        ("Write a loop that counts to ten.", "for i in range(1, 11): print(i)"),
     ],
 )
 def test_a_turn_that_needs_no_source_takes_one_call(scripted, said, reply):
@@ -46,7 +48,9 @@ def test_a_turn_that_needs_no_source_takes_one_call(scripted, said, reply):
     assert result["usage"]["model_calls"] == 1
 
 
-@pytest.mark.parametrize("reply", ["4MB", "work_mem is set to 4MB on this server."])
+@pytest.mark.parametrize(
+    "reply", ["4MB", "It is 4 MB.", "Done.", "work_mem is set to 4MB on this server."]
+)
 def test_a_tools_arguments_say_what_its_result_is_about(scripted, reply):
     script = scripted([says(None, ("show_setting", {"name": "work_mem"})), says(reply)])
     result = guided_agent(script, [show_setting]).invoke(asks("What is work_mem?"))
@@ -62,6 +66,14 @@ def test_an_invented_figure_is_doubted_by_a_guide_that_knows_the_hosts_tools(scr
     (asked,) = script.prompts("guide")
     assert "show_setting(name): Show the value of a server setting." in asked
     assert "mentions: work" not in asked
+
+
+def test_advice_is_never_the_answer(scripted):
+    told = "Check the date in the source."
+    script = scripted([looks("nothing"), says(told), looks("lit"), says("1874")])
+    result = guided_agent(script).invoke(INPUT)
+    assert result["steps"][0]["guidance"]["text"] == told
+    assert result["answer"] == result["messages"][-1].text == "1874"
 
 
 def garbled(body):
