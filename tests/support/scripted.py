@@ -101,7 +101,7 @@ class Script:
 
     def __call__(self, request):
         if request.path.endswith("/models"):
-            return {"data": [self.card]} if self.card else Response(status=404)
+            return self._listing() if self.card else Response(status=404)
         body = request.json
         if body["model"] not in self.replies:
             return refusal(404, f"The model `{body['model']}` does not exist")
@@ -118,6 +118,11 @@ class Script:
         text, entropy = reply if isinstance(reply, tuple) else (reply, CALM)
         wanted = body.get("top_logprobs")
         return completion(text, entropy if wanted else None, k=wanted)
+
+    def _listing(self):
+        """A guide's card must not be taken for the agent's, as a lone one would be."""
+        others = self.replies.keys() - {self.card["id"]} if self.card["id"] == "guide" else ()
+        return {"data": [self.card, *({"id": name} for name in others)]}
 
     def prompts(self, model):
         return [prompt_of(body) for body in self.bodies[model]]
