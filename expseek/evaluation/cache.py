@@ -93,10 +93,10 @@ class ResponseCache:
             return response
 
     def edition(self, name: str, conditions: str) -> str:
-        """A token that lasts while `name` has these conditions, and never returns once it ends."""
+        """A token that lasts while `name`'s conditions begin so, and never returns once it ends."""
         self._run(
             "REPLACE INTO editions SELECT ?1, ?2, ?3, ?4 WHERE NOT EXISTS "
-            "(SELECT 1 FROM editions WHERE name = ?1 AND conditions = ?3 AND made >= ?5)",
+            "(SELECT 1 FROM editions WHERE name = ?1 AND instr(conditions, ?3) = 1 AND made >= ?5)",
             *(name, time.time(), conditions, secrets.token_hex(4), self._earliest()),
         )
         return str(self._run("SELECT token FROM editions WHERE name = ?", name)[0])

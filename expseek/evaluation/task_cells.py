@@ -14,7 +14,7 @@ from typing import Any, Literal
 from expseek.errors import InputError
 from expseek.text import clip, storable
 
-Field = Literal["question", "answer", "aliases", "id", "images", "attachment"]
+Field = Literal["question", "answer", "aliases", "choices", "id", "images", "attachment"]
 
 # A group counts only when no earlier one is there: beside `answer`, `solution` is the working.
 NAMES: dict[Field, tuple[tuple[str, ...], ...]] = {
@@ -27,6 +27,7 @@ NAMES: dict[Field, tuple[tuple[str, ...], ...]] = {
         ("groundtruths", "correctanswers", "possibleanswers", "acceptedanswers"),
     ),
     "aliases": (("answeraliases",), ("aliases",), ("alternativeanswers",)),
+    "choices": (("choices", "options"),),
     "id": (("id",), ("taskid",), ("questionid",), ("docid",)),
     "images": (("images", "image", "imagepath", "imagepaths"),),
     "attachment": (("filename",),),

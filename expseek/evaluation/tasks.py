@@ -4,8 +4,10 @@ import logging
 import mimetypes
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
+from string import ascii_uppercase
 
 from expseek.errors import InputError
 from expseek.evaluation.task_cells import (
@@ -53,7 +55,8 @@ def _read_tasks(path: Path) -> list[Task]:
         id = _single(row, "id") or str(position)
         while id in tasks:
             id += f"#{position}"
-        tasks[id] = Task(id, _question(row), _answers(row), _images(row, folder))
+        task = Task(id, _question(row), _answers(row), _images(row, folder))
+        tasks[id] = _with_choices(task, row)
     unanswered = [row for row, task in zip(rows, tasks.values(), strict=True) if not task.answers]
     if len(unanswered) in (0, len(rows)):
         return list(tasks.values())
@@ -90,6 +93,24 @@ def _question(row: Row) -> str:
     if not (question := _single(row, "question")):
         raise InputError(f"{row.place}: the question is missing or empty")
     return question
+
+
+def _with_choices(task: Task, row: Row) -> Task:
+    """They follow the question, and a right one counts by its letter or by its text."""
+    listed = _listed(row, "choices")
+    if not 1 < len(listed) <= len(ascii_uppercase):
+        return task
+    choices = dict(zip(ascii_uppercase, listed, strict=False))
+    right = [pair for pair in choices.items() if set(pair) & set(task.answers)]
+    if not right and any(map(str.isdecimal, task.answers)):
+        raise InputError(
+            f"{row.place}: the answer is a place among the choices, which may count from 0 or "
+            "from 1: give its letter or its text"
+        )
+    are_shown = all(text in task.question for text in listed)
+    lines = [] if are_shown else [f"{letter}. {text}" for letter, text in choices.items()]
+    answers = tuple(dict.fromkeys(chain(task.answers, *right)))
+    return replace(task, question="\n".join([task.question, *lines]), answers=answers)
 
 
 def _images(row: Row, folder: Path) -> tuple[Path, ...]:

@@ -28,7 +28,7 @@ _DISAGREE = 0.3
 
 
 class Editions:
-    """Names the rollouts of a job's tasks. A task gets a new edition whenever a run might differ.
+    """Names a job's rollouts. A task gets a new edition whenever a run or its gold might differ.
 
     The id alone tells whether a rollout is outdated, so that is known after its trace is deleted.
     """
@@ -37,12 +37,11 @@ class Editions:
         self._traces = bench.agent.traces
         self._questions = {task.question for task in tasks}
         shared = rollout_conditions(bench.agent, bench.agent.knowledge.snapshot())
-        self._current = {
-            _name(task): bench.cache.edition(
-                _name(task), fingerprint([shared, [file_stamp(path) for path in task.images]])
-            )
-            for task in tasks
-        }
+        self._current = {}
+        for task in tasks:
+            conditions = fingerprint([shared, list(map(file_stamp, task.images))])
+            gold = fingerprint(task.answers) if task.answers else ""  # Or any that it had before.
+            self._current[_name(task)] = bench.cache.edition(_name(task), conditions + gold)
 
     def run_id(self, prefix: str, task: Task, draw: object) -> str:
         return f"{prefix}-{_name(task)}-{self._current[_name(task)]}-{fingerprint(draw)[:8]}"

@@ -281,3 +281,15 @@ def test_parquet_reads_like_a_clean_file():
 def test_parquet_that_is_refused(columns, message):
     with pytest.raises(InputError, match=message):
         parquet(columns)
+
+
+def test_choices_follow_the_question_and_count_by_letter_or_text(tmp_path):
+    path = tmp_path / "choices.jsonl"
+    row = {"question": "Which ferry?", "choices": ["Gull", "Tern"]}
+    path.write_text("\n".join(json.dumps(row | {"answer": gold}) for gold in ("B", "Tern")))
+    for task in read_tasks(path):
+        assert task.question == "Which ferry?\nA. Gull\nB. Tern"
+        assert set(task.answers) == {"B", "Tern"}
+    path.write_text(json.dumps(row | {"answer": 1}))
+    with pytest.raises(InputError, match="from 0 or from 1"):
+        read_tasks(path)

@@ -12,7 +12,7 @@ import pytest
 from expseek.models.replay import weights_stamp
 from expseek.traces import TraceStore
 from tests.support.loopback import Response
-from tests.support.runs import REPOSITORY
+from tests.support.runs import QUESTION, REPOSITORY
 from tests.support.school import Teacher, numbered_facts, own, pupil, write_tasks
 from tests.support.scripted import refusal
 
@@ -164,3 +164,12 @@ def test_a_report_says_when_the_judge_is_not_trusted(scripted, serve, cli, comma
     job += ("--judge-model", "yes-man", "--judge-base-url", agreeable.url)
     assert cli(*job, "--json").json["judge"] == {"model": "yes-man", "trusted": False}
     assert "The judge, yes-man, is not trusted" in cli(*job).out
+
+
+def test_a_corrected_gold_answer_retracts_all_that_the_wrong_one_taught(scripted, cli):
+    script, question = scripted(pupil(lambda body: True), Teacher()), QUESTION
+    cli("learn", write_tasks({question: ("1911", "")}), "--rollouts", 2)
+    assert own(cli, "experience")
+    script.replies["guide"] = Teacher(critique={"operations": []})
+    cli("learn", write_tasks({question: ("1874", "")}), "--rollouts", 2)
+    assert own(cli, "experience") == own(cli, "answer") == []
