@@ -12,7 +12,7 @@ from benchmarks.recorded import NO_DATA, bank_file, recorded_runs, recording_set
 from benchmarks.rig import Rig, require, search
 from expseek import create_graph
 from expseek.knowledge import import_file
-from expseek.run import assemble
+from expseek.run import advise, assemble
 from tests.support.runs import INPUT
 from tests.support.scripted import prompt_of
 
@@ -30,8 +30,9 @@ def intervention(rig: Rig) -> Iterator[Figure]:
     costs = []
     for run in runs:
         for count in range(1, len(run["steps"]) + 1):
-            guide = agent.guide({**run["run"], "revision": revision}, list(run["steps"][:count]))
-            require((guide.advise() or {}).get("lessons"), "the guide did not use the bank")
+            state = {"run": {**run["run"], "revision": revision}, "steps": run["steps"][:count]}
+            guidance = advise(state, agent).step["guidance"]
+            require((guidance or {}).get("lessons"), "the guide did not use the bank")
             costs.append([len(prompt_of(body)) for body in rig.kept()])
     sizes = list(map(sum, costs))
     calls = max(map(len, costs))

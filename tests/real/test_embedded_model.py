@@ -40,7 +40,7 @@ def test_a_real_model_looks_is_measured_and_is_guided():
 
 def test_the_converted_model_keeps_its_knowledge():
     question = [HumanMessage("What is the capital of France?")]
-    assert open_models(Settings(model=MODEL)).agent.is_tiny
+    assert open_models(Settings(model=MODEL)).agent.profile.size == "tiny"
     assert "Paris" in open_models(Settings(model=MODEL)).agent.reply(Request(question, 16))["text"]
 
 
