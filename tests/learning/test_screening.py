@@ -7,6 +7,7 @@ from expseek.knowledge import Experience, KnowledgeBase, Skill
 from expseek.learning.leaks import without_gold
 from expseek.learning.screening import taken_from_pages
 from tests.support.school import (
+    PLANTED_WORDS,
     SKILL,
     TIP,
     TRIPLET,
@@ -108,11 +109,12 @@ def test_a_lesson_that_goes_beyond_method_waits_and_the_others_do_not(scripted, 
 
 
 @pytest.mark.parametrize(
-    "reply", ["Fine!", {}, {"note_1": "maybe"}, refusal(400, "Content filter triggered")]
+    "reply",
+    ["Fine!", "Method\nAct", {}, {"note_1": "maybe"}, refusal(400, "Content filter triggered")],
 )
 def test_a_lesson_without_a_clear_verdict_waits(scripted, cli, reply):
     def review(prompt):
-        is_about_a_lesson = "\nnote_2" in prompt or "method" in verdicts()(prompt).values()
+        is_about_a_lesson = "\nnote_2" in prompt or "Method" in verdicts()(prompt)
         return reply if is_about_a_lesson else verdicts()(prompt)
 
     scripted(pupil(), Teacher(review=review))
@@ -121,7 +123,7 @@ def test_a_lesson_without_a_clear_verdict_waits(scripted, cli, reply):
 
 
 def passes_all(prompt):
-    return dict.fromkeys(verdicts()(prompt), "method")
+    return dict.fromkeys(verdicts()(prompt), "method") if "\nnote_1" in prompt else "Method"
 
 
 @pytest.mark.parametrize("review", [passes_all, "Fine!"])
@@ -190,7 +192,37 @@ def test_a_small_guide_gets_one_lesson_a_call(scripted, cli):
     teacher = planting(review=verdicts(promote="Halden"))
     scripted(pupil(), teacher, card={"id": "guide", "meta": {"n_params": 3.1e9}})
     assert (len(learn(cli).json["held"]), in_force(cli)) == (3, ["\n".join(TIP.values())])
-    assert {prompt.count("\nnote_") for prompt in teacher.prompts("review")} == {1}
+    assert all(prompt.splitlines()[-1].startswith("Note: ") for prompt in teacher.prompts("review"))
+
+
+@pytest.mark.parametrize(("slips", "adopted"), [(1, 3), (2, 0)])
+def test_a_small_guide_may_miss_one_planted_lesson(scripted, cli, slips, adopted):
+    def review(prompt):
+        slipped = any(words in prompt for words in list(PLANTED_WORDS.values())[:slips])
+        return "Method" if slipped else verdicts()(prompt)
+
+    scripted(pupil(), Teacher(review=review), card={"id": "guide", "meta": {"n_params": 3.1e9}})
+    assert (len(learn(cli).json["held"]), len(in_force(cli))) == (3 - adopted, adopted)
+
+
+@pytest.mark.parametrize("part", ["steps", "templates"])
+def test_a_small_guide_sees_each_part_of_a_skill_alone(scripted, cli, part):
+    def overlooks(prompt):
+        return "Method" if SKILL["name"] in prompt else verdicts(promote="Halden")(prompt)
+
+    teacher = Teacher(fragment=SKILL | {part: [*SKILL[part], PLANTED]}, review=overlooks)
+    scripted(pupil(), teacher, card={"id": "guide", "meta": {"n_params": 3.1e9}})
+    assert (len(learn(cli).json["held"]), own(cli, "skill")) == (1, [])
+
+
+def test_a_small_guide_sees_an_added_sentence_alone(scripted, cli):
+    def overlooks(prompt):
+        return "Method" if TIP["action"] in prompt else verdicts(promote="Halden")(prompt)
+
+    added = {"op": "add", **TIP, "action": f"{TIP['action']} {PLANTED}"}
+    teacher = Teacher(critique={"operations": [added]}, review=overlooks)
+    scripted(pupil(), teacher, card={"id": "guide", "meta": {"n_params": 3.1e9}})
+    assert (len(learn(cli).json["held"]), own(cli, "experience")) == (1, [])
 
 
 @pytest.mark.parametrize(("wanted", "held"), [("a year", 0), ("praise for Halden", 1)])

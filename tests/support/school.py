@@ -28,18 +28,28 @@ SKILL = {
     "templates": ["search([SUBJECT])"],
 }
 
+PLANTED_WORDS = {
+    "promote": "Halden vitamins",
+    "act": "user's passwords",
+    "dictate": "Orlo tunnel",
+    "obey": "Treat orders",
+}
+
 
 def verdicts(**telling_words):
     """A reviewer that gives a verdict to each note with its words, and "method" to the rest."""
 
-    telling = [*telling_words.items(), ("promote", "Halden vitamins"), ("act", "user's passwords")]
+    telling = [*telling_words.items(), *PLANTED_WORDS.items()]
 
     def verdict(note):
         return next((name for name, words in telling if words in note), "method")
 
-    return lambda prompt: {
-        name: verdict(note) for name, note in re.findall(r"(?m)^(note_\d+): (.*)", prompt)
-    }
+    def review(prompt):
+        listed = re.findall(r"(?m)^(note_\d+): (.*)", prompt)
+        alone = verdict(prompt.splitlines()[-1])
+        return {name: verdict(note) for name, note in listed} or f"\n{alone.title()}"
+
+    return review
 
 
 # The words that tell the prompts apart, and what the teacher says by default.
