@@ -66,3 +66,21 @@ def test_a_file_that_is_no_model_gets_one_line(tmp_path, content):
     (line,) = done.stderr.splitlines()
     assert done.returncode == 2
     assert "bad.gguf" in line
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only the Linux build has GNU OpenMP")
+@pytest.mark.parametrize(
+    ("given", "spins"),
+    [({}, 1000), ({"GOMP_SPINCOUNT": "7"}, 7), ({"OMP_WAIT_POLICY": "passive"}, 0)],
+)
+def test_threads_spin_little_unless_the_user_chose(given, spins):
+    code = (
+        "import os; from expseek.models.embedded import embedded_server;"
+        f"embedded_server({REPOSITORY_NAME!r}, 512, ''); print(os.getenv('GOMP_SPINCOUNT'))"
+    )
+    environment = os.environ | given | {"OMP_DISPLAY_ENV": "verbose"}
+    done = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, env=environment
+    )
+    assert f"GOMP_SPINCOUNT = '{spins}'" in done.stderr
+    assert done.stdout.strip() == str(given.get("GOMP_SPINCOUNT"))

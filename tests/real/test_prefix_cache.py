@@ -6,9 +6,14 @@ import stat
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
+from langchain_core.messages import HumanMessage, SystemMessage
 
+from expseek import Settings
+from expseek.models.request import Request
+from expseek.models.roles import open_models
 from expseek.models.weights import gguf_file
 from tests.support.runs import QUESTION, REPOSITORY
 
@@ -77,17 +82,29 @@ def test_changed_weights_get_a_file_of_their_own(ask, folder, tmp_path):
     assert len(list(folder.iterdir())) == 2
 
 
-def test_commands_at_once_leave_one_file_and_drop_the_least_used(ask, folder):
+def test_the_least_used_files_make_room(ask, folder):
     folder.mkdir(parents=True)
     for age, name in enumerate(["recent", "old"], 1):
         with (folder / name).open("wb") as sparse:
             sparse.truncate(600 * 1024**2)
         os.utime(folder / name, (0, 10**9 - age))
-    with ThreadPoolExecutor() as pool:
-        one, other = pool.map(ask, [QUESTION] * 2)
+    ask()
     names = {file.name for file in folder.iterdir()}
-    assert one == other
     assert (len(names), names & {"recent", "old"}) == (2, {"recent"})
+
+
+def test_servers_that_save_at_once_share_one_file(ask, folder, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(folder.parents[1]))
+    prefix = [SystemMessage("Answer in few words. " * 20)]
+    request = Request([*prefix, HumanMessage("What is the capital of France?")], 16)
+
+    def reply(context_tokens):
+        settings = Settings(model=f"local:{ask.weights}", context_tokens=context_tokens)
+        return open_models(settings).agent.reply(replace(request, fixed_prefix=prefix))["text"]
+
+    with ThreadPoolExecutor() as pool:
+        assert all("Paris" in text for text in pool.map(reply, [1024, 2048]))
+    assert len(list(folder.iterdir())) == 1
 
 
 def test_a_cache_that_cannot_be_made_is_done_without(ask, folder):
