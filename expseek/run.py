@@ -18,6 +18,7 @@ from langchain_core.messages import AnyMessage, SystemMessage, ToolMessage
 from expseek.errors import ExpseekError
 from expseek.guidance import gate
 from expseek.guidance.advisors import finds_mistake
+from expseek.guidance.briefing import has_advice
 from expseek.guidance.conclusion import check_can_abstain, conclude, work_of
 from expseek.guidance.consultation import Advice, Consultation
 from expseek.guidance.observation import observed
@@ -121,7 +122,7 @@ def start(messages: list[AnyMessage], agent: Agent, host_tools: Schemas | None =
     if host_tools is not None:
         run["host_tools"] = [clip(describe_tool(tool), _TOOL_CHARS) for tool in host_tools]
     check_can_abstain(settings, run, knowledge)
-    if knowledge.count("experience") + knowledge.count("skill") and agent.policy.is_briefed:
+    if has_advice(knowledge) and agent.policy.is_briefed:
         pictures = pictures_of(agent.images, run["images"], run)
         run["briefing"] = agent.policy.briefer.brief(run["question"], pictures, knowledge)
     return Change(run=run)

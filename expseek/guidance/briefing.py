@@ -47,6 +47,10 @@ class _Both(_Workflow, _Tips):
     pass
 
 
+def has_advice(knowledge: Snapshot) -> bool:
+    return bool(knowledge.count("skill") or knowledge.experiences("advice"))
+
+
 @dataclass(frozen=True)
 class Briefer:
     model: Model
@@ -55,6 +59,7 @@ class Briefer:
     """Experiences and the skill are then adapted in a call each."""
 
     def brief(self, question: str, pictures: list[Picture], knowledge: Snapshot) -> Briefing:
+        knowledge = knowledge.only("advice")
         return _Recall(question, pictures, knowledge, self.model, self.room, self.in_stages).brief()
 
 

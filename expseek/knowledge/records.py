@@ -28,6 +28,7 @@ from expseek.text import storable
 EntryKind = Literal["process", "answer", "experience", "skill"]
 ENTRY_KINDS: tuple[EntryKind, ...] = ("process", "answer", "experience", "skill")
 Method = Literal["default", "paper"]
+Form = Literal["advice", "worked"]
 Fitted = Literal["process", "answer", "confidence"]
 
 
@@ -120,7 +121,11 @@ class Triplet(_Entry):
 class Experience(_Entry):
     """What to do, and when."""
 
+    attachments = ("form",)
+
     kind: Literal["experience"] = "experience"
+    form: Form = "advice"
+    """A `worked` one has a question as its condition, and the calls and answer as its action."""
     condition: OptionalText = ""
     action: Text
 

@@ -1,7 +1,11 @@
 """One revision of the knowledge base, unmoved by later commits."""
 
+import threading
 from collections.abc import Callable, Collection, Sequence
+from copy import copy
 from functools import cached_property
+
+from cachetools import LRUCache, cached
 
 from expseek.errors import InputError
 from expseek.knowledge.journal import Journal, Revision
@@ -10,7 +14,9 @@ from expseek.knowledge.records import (
     Calibration,
     Entry,
     EntryKind,
+    Experience,
     Fitted,
+    Form,
     Match,
     Method,
     Record,
@@ -38,6 +44,9 @@ class Contents:
         for each in _kinds(kind):
             found += [*self._journal.entries(self.revision, each), *self.starters(each)]
         return found
+
+    def experiences(self, form: Form) -> list[Experience]:
+        return [each for each in self._experiences() if each.form == form]
 
     def starters(self, kind: EntryKind | None = None) -> list[Triplet]:
         """Those that are in force as the package has them."""
@@ -94,6 +103,11 @@ class Contents:
         starters = [triplet for triplet in self._starters if triplet not in other._starters]
         return [*starters, *self._journal.only_in(self.revision, other.revision)]
 
+    @cached(LRUCache(4), key=lambda self: (self.revision, self.token), lock=threading.Lock())
+    def _experiences(self) -> list[Experience]:
+        """Every run looks at them."""
+        return [each for each in self.entries("experience") if isinstance(each, Experience)]
+
     def _count(self, kind: EntryKind) -> int:
         starters = self.starters(kind) if kind in STEP_KINDS else []  # Saves a query.
         return self._revision.counts.get(kind, 0) + len(starters)
@@ -127,6 +141,13 @@ class Snapshot(Contents):
         narrowed = Snapshot(self._journal, self._revision, self._scorer)
         narrowed._starters = [triplet for triplet in self._starters if triplet.kind not in built]
         narrowed._hidden = self._hidden | {t.id for t in self._starters if t.kind in built}
+        return narrowed
+
+    def only(self, form: Form) -> "Snapshot":
+        """Its `search` finds no experience of another form."""
+        narrowed = copy(self)
+        others = {each.id for each in self._experiences() if each.form != form}
+        narrowed._hidden = self._hidden | others
         return narrowed
 
     def search(self, text: str, kind: EntryKind | None = None, limit: int = 10) -> list[Match]:

@@ -49,7 +49,7 @@ def as_experience(condition: str, action: str) -> Experience | None:
 def consolidate_experiences(
     study: Study, added: list[Experience], modified: list[Experience], shortlist: Shortlist
 ) -> None:
-    stored = {e.id: e for e in study.stored.entries("experience") if isinstance(e, Experience)}
+    stored = {e.id: e for e in study.stored.experiences("advice")}
     library, added = dict(stored), list(added)
     for entry in modified:
         if library[entry.id] is stored[entry.id]:
