@@ -4,6 +4,7 @@ No code below this asks which method or model it has.
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 from expseek.guidance import advisors, second_reading
 from expseek.guidance.briefing import Briefer
@@ -51,6 +52,11 @@ class Policy:
         return self.models.agent.profile.is_briefed if given is None else given
 
     @property
+    def shows_examples(self) -> bool:
+        """Unlike advice in prose, they are for every size of model."""
+        return self.settings.briefing is not False
+
+    @property
     def briefer(self) -> Briefer:
         return Briefer(self.models.guide, self.guides_room)
 
@@ -62,7 +68,8 @@ class Policy:
 
     @property
     def advisor(self) -> Advisor:
-        return ADVISORS.get(self.settings.guidance) or ADVISORS[self.guides_room.advisor]
+        usual = ADVISORS[self.guides_room.advisor]
+        return ADVISORS.get(self.settings.guidance) or partial(advisors.with_worked_step, usual)
 
     @property
     def guides_room(self) -> Profile:
@@ -85,6 +92,10 @@ class PapersPolicy(Policy):
     @property
     def is_briefed(self) -> bool:
         return self.settings.briefing is not False
+
+    @property
+    def shows_examples(self) -> bool:
+        return False
 
     @property
     def briefer(self) -> Briefer:

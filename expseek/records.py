@@ -138,8 +138,22 @@ class Turn(TypedDict):
     answer: str
 
 
+class WorkedStep(TypedDict):
+    call: ToolCall
+    result: str
+
+
+class Example(TypedDict):
+    id: str
+    question: str
+    steps: list[WorkedStep]
+    """The last result is the answer."""
+
+
 class Briefing(TypedDict):
     text: str
+    examples: NotRequired[list[Example]]
+    """Nearest first."""
     subtasks: list[str]
     retrieved: list[str]
     """Ids of experiences and skills; `used` holds those that reached the text."""
@@ -163,6 +177,7 @@ class Run(TypedDict):
     """A digest of where the agent looks. A confidence holds only for the work it was fitted on."""
     host_tools: NotRequired[list[str]]
     """Under the middleware, a line on each of the agent's tools."""
+    host_tool_names: NotRequired[list[str]]
 
 
 def blank_run(question: str, *, model: str, seed: int = 0) -> Run:
@@ -256,3 +271,7 @@ def fired(step: Step) -> bool:
 
 def proposal_of(step: Step) -> str | None:
     return step["guidance"].get("proposal") if step["guidance"] else None
+
+
+def examples_of(run: Run) -> list[Example]:
+    return run["briefing"].get("examples", []) if run["briefing"] else []

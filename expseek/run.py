@@ -16,9 +16,9 @@ from langchain_core.language_models import LanguageModelLike
 from langchain_core.messages import AnyMessage, SystemMessage, ToolMessage
 
 from expseek.errors import ExpseekError
-from expseek.guidance import gate
+from expseek.guidance import gate, worked
 from expseek.guidance.advisors import finds_mistake
-from expseek.guidance.briefing import has_advice
+from expseek.guidance.briefing import has_advice, with_examples
 from expseek.guidance.conclusion import check_can_abstain, conclude, work_of
 from expseek.guidance.consultation import Advice, Consultation
 from expseek.guidance.observation import observed
@@ -34,7 +34,7 @@ from expseek.policy import METHODS, Policy
 from expseek.protocol.pictures import pictures_of
 from expseek.protocol.transcript import Frame, describe_tool, frame
 from expseek.recording import Change
-from expseek.records import Bands, Conclusion, Run, Step, StopReason, new_step
+from expseek.records import Bands, Conclusion, Example, Run, Step, StopReason, new_step
 from expseek.settings import Settings
 from expseek.state import Progress
 from expseek.text import clip, storable
@@ -44,6 +44,7 @@ from expseek.traces.home import SavedRuns
 from expseek.traces.store import NoTraces
 
 _TOOL_CHARS = 200
+_MOST_EXAMPLES = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +61,8 @@ class Agent:
     """Where provisional bands come from."""
     revision: int | None = None
     """Of the knowledge. By default each run takes the latest."""
+    hides_own_lessons: bool = False
+    """In a job, no task is shown what was learned from that same task."""
 
     @cached_property
     def policy(self) -> Policy:
@@ -121,10 +124,13 @@ def start(messages: list[AnyMessage], agent: Agent, host_tools: Schemas | None =
     )
     if host_tools is not None:
         run["host_tools"] = [clip(describe_tool(tool), _TOOL_CHARS) for tool in host_tools]
+        run["host_tool_names"] = [tool["name"] for tool in host_tools]
     check_can_abstain(settings, run, knowledge)
     if has_advice(knowledge) and agent.policy.is_briefed:
         pictures = pictures_of(agent.images, run["images"], run)
         run["briefing"] = agent.policy.briefer.brief(run["question"], pictures, knowledge)
+    if agent.policy.shows_examples and (examples := _examples(agent, run)):
+        run["briefing"] = with_examples(run["briefing"], examples)
     return Change(run=run)
 
 
@@ -243,7 +249,17 @@ def _consultation(state: Progress, agent: Agent, model: Model) -> Consultation:
         max_tokens=settings.max_tokens,
         seed=None if settings.seed is None else seed,
         banks=agent.policy.banks(agent.snapshot(run)),
+        find_examples=partial(_examples, agent, run),
     )
+
+
+def _examples(agent: Agent, run: Run) -> list[Example]:
+    knowledge = agent.snapshot(run)
+    if not knowledge.experiences("worked"):
+        return []
+    tools = run.get("host_tool_names") or [tool["name"] for tool in agent.frame(run).tools]
+    hidden = agent.hides_own_lessons
+    return worked.nearest(run["question"], knowledge, tools, _MOST_EXAMPLES, hides_own=hidden)
 
 
 def _after_failure(step: Step, note: str) -> Step:

@@ -21,7 +21,9 @@ if TYPE_CHECKING:
     is_flag=True,
     help="The paths are saved runs, ours or the ExpSeek authors'. Default: those under --home.",
 )
-@click.option("--only", type=click.Choice(["banks", "skills"]), help="Learn for one paper alone.")
+@click.option(
+    "--only", type=click.Choice(["banks", "skills", "examples"]), help="Learn that part alone."
+)
 @rollouts_option(5)
 @limit_option
 @fresh_option

@@ -15,7 +15,7 @@ from expseek.cli.output import console, print_json, printable
 from expseek.cli.traces import open_traces
 from expseek.graph import Graph
 from expseek.messages import closing_message
-from expseek.protocol.transcript import call_text
+from expseek.protocol.transcript import call_text, example_text
 from expseek.records import Conclusion, Step
 from expseek.settings import Settings
 from expseek.text import clip, counted, one_line
@@ -75,7 +75,11 @@ class _LiveRun(ExitStack):
             self._run_id = state["run_id"]
             self._print("", f"Run {self._run_id}", "dim")
         if is_first and (briefing := state["briefing"]):
-            self._print("briefing", clip(briefing["text"], 800) or "nothing stored applies", "blue")
+            examples = map(example_text, briefing.get("examples", []))
+            for text in [*filter(None, [briefing["text"], *examples])] or [
+                "nothing stored applies"
+            ]:
+                self._print("briefing", clip(text, 800), "blue")
             for note in briefing["notes"]:
                 self._print("note", note, "red")
         for step in steps if is_first else steps[-1:]:

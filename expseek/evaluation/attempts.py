@@ -61,7 +61,7 @@ class RemoteRuns:
         self._context = {
             **settings.run_options,
             "temperature": agent.policy.temperature,
-            "briefing": agent.policy.is_briefed,
+            "briefing": agent.policy.is_briefed or settings.briefing,
             "min_confidence": settings.min_confidence or 0,  # None would leave it to the server.
             "expects": expectations_of(agent).model_dump(),
         }

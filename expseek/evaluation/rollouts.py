@@ -57,7 +57,9 @@ class Bench:
         self.remember = partial(self.cache, kind=None)
         # The job needs its own runs, so the limits on traces wait for the next job or run.
         traces = TraceStore(settings.home / "traces")
-        self.agent = replace(assemble(settings, remember=self.cache), traces=traces)
+        self.agent = replace(
+            assemble(settings, remember=self.cache), traces=traces, hides_own_lessons=True
+        )
         self.grader = Grader(self.agent.models.judge)
         self.fleet = Fleet(settings) if settings.server else None
         self._progress = progress

@@ -64,7 +64,7 @@ def as_expected(agent: Agent, expected: Expectations) -> Agent:
     """The agent, held to the expected revision of the knowledge."""
     if not agent.settings.save_traces:
         raise MismatchError("it saves no traces, so it has none to send")
-    agent = replace(agent, revision=expected.revision)
+    agent = replace(agent, revision=expected.revision, hides_own_lessons=True)
     try:
         agent.knowledge.snapshot()  # Catches up with a Chroma server that was begun again.
         found = expectations_of(agent)

@@ -1,9 +1,12 @@
 """The ways to turn a doubted step into guidance. Each is an `Advisor`; `policy.py` picks one."""
 
+from dataclasses import replace
+
 from expseek.guidance import replies
-from expseek.guidance.consultation import Advice, Consultation, Topics, lesson_as_it_stands
+from expseek.guidance.consultation import Advice, Advisor, Consultation, Topics, lesson_as_it_stands
 from expseek.models.request import Reply
 from expseek.prompts import as_text, numbered, render
+from expseek.protocol.transcript import example_text
 from expseek.records import Guidance
 from expseek.text import clip, one_line
 
@@ -51,6 +54,22 @@ def paste_nearest(case: Consultation) -> Advice:
         text = clip(text, _PASTED_CHARS)
         return Advice(Guidance(text=text, topics=[triplet.topic], lessons=[triplet.id]))
     return Advice(note="no guidance: the bank is empty")
+
+
+def with_worked_step(advisor: Advisor, case: Consultation) -> Advice:
+    """Adds the nearest calls that worked. Where a guide's own advice is weak, they replace it."""
+    example = next(iter(case.find_examples()), None) if case.banks else None
+    if example is None:
+        return advisor(case)
+    advice = advisor(case) if case.room.advises_beside_examples else Advice()
+    guidance = advice.guidance or Guidance(
+        text=render("compare_with_example"), topics=[], lessons=[]
+    )
+    text, lessons = (
+        f"{guidance['text']}\n{example_text(example)}",
+        [*guidance["lessons"], example["id"]],
+    )
+    return replace(advice, guidance={**guidance, "text": text, "lessons": lessons})
 
 
 def finds_mistake(case: Consultation) -> bool | None:

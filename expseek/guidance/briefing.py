@@ -14,7 +14,7 @@ from expseek.parallel import parallel_map
 from expseek.prompts import as_text, render
 from expseek.protocol.pictures import Picture
 from expseek.protocol.structured import Shape, ask_for
-from expseek.records import Briefing
+from expseek.records import Briefing, Example
 from expseek.text import clip, first_words, one_line
 
 EXPERIENCE_WORDS = 64
@@ -49,6 +49,14 @@ class _Both(_Workflow, _Tips):
 
 def has_advice(knowledge: Snapshot) -> bool:
     return bool(knowledge.count("skill") or knowledge.experiences("advice"))
+
+
+def with_examples(briefing: Briefing | None, examples: list[Example]) -> Briefing:
+    ids = [example["id"] for example in examples]
+    empty = Briefing(text="", subtasks=[], retrieved=[], used=[], notes=[], outage=False)
+    briefing = briefing or empty
+    retrieved, used = [*briefing["retrieved"], *ids], [*briefing["used"], *ids]
+    return {**briefing, "examples": examples, "retrieved": retrieved, "used": used}
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from expseek.models.request import Reply, Request
 from expseek.prompts import as_text, render
 from expseek.protocol.pictures import pictures_of, with_pictures
 from expseek.protocol.transcript import Frame, conversation, digest
-from expseek.records import Citation, Guidance, Reading, Run, Step
+from expseek.records import Citation, Example, Guidance, Reading, Run, Step
 from expseek.text import clip
 
 Topics = dict[str, list[Triplet]]
@@ -49,6 +49,7 @@ class Consultation:
     max_tokens: int
     seed: int | None
     banks: Snapshot | None
+    find_examples: Callable[[], list[Example]]
     notes: list[str] = field(default_factory=list)
     outage: bool = False
 

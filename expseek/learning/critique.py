@@ -111,7 +111,8 @@ def _critique(
     briefings = [run["run"]["briefing"] for run in case.runs]
     ids = list(dict.fromkeys(id for briefing in briefings if briefing for id in briefing["used"]))
     found = study.stored.get_many(ids)
-    used = {id: entry for id in ids if isinstance(entry := found.get(id), Experience)}
+    advice = [e for e in map(found.get, ids) if isinstance(e, Experience) and e.form == "advice"]
+    used = {entry.id: entry for entry in advice}
     outcomes = study.history(list(used))
     attempts = [
         f"- {len(runs)} {'succeeded' if is_right(runs[0]) else 'failed'}: {summary}"

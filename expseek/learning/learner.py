@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
 
+from expseek.errors import InputError
 from expseek.evaluation.rollouts import Bench, nothing_scored
 from expseek.evaluation.tasks import Task
+from expseek.guidance.briefing import has_advice
 from expseek.knowledge import ENTRY_KINDS, Calibration, Change, Entry, KnowledgeBase
 from expseek.learning.calibration.bands import LEAST_TRIALS
 from expseek.learning.calibration.fitting import recalibrate, store
@@ -21,13 +23,14 @@ from expseek.learning.sampling import Editions, regraded, sample_rollouts, sampl
 from expseek.learning.study import Study, is_ours
 from expseek.learning.topics import file_triplets
 from expseek.learning.triplets import write_triplets
+from expseek.learning.worked import keep_examples
 from expseek.settings import STEP_KINDS
 from expseek.text import counted
 from expseek.traces import Trace
 
 Item = TypeVar("Item")
 
-PARTS = ("banks", "skills")
+PARTS = ("banks", "skills", "examples")
 _TASKS_A_BATCH = 8
 _TRIAL_TASKS = 200
 _WITHDRAWN = "outdated lessons retracted"
@@ -64,8 +67,12 @@ class Learner:
         """`knowledge` is the home's, or a draft of it."""
         self.report = Report()
         self._right: set[str] = set()
-        self._bench, self._knowledge, self._parts = bench, knowledge, parts
+        self._wrong: set[str] = set()
+        self._bench, self._knowledge = bench, knowledge
         self._method = learning_method(bench.settings, bench.agent.models.guide)
+        self._parts = [part for part in parts if part in self._method.parts]
+        if not self._parts:
+            raise InputError(f"the papers' method learns no {parts[0]}: drop --only or --method")
 
     def from_tasks(self, tasks: Sequence[Task], rollouts: int) -> None:
         """Each batch is briefed with what the batches before it taught."""
@@ -95,10 +102,9 @@ class Learner:
             return
         editions.mark_outdated()
         stored = self._knowledge.snapshot()
-        briefed = (
-            bool(stored.count("experience") + stored.count("skill"))
-            and self._bench.agent.policy.is_briefed
-        )
+        policy = self._bench.agent.policy
+        has_examples = policy.shows_examples and bool(stored.experiences("worked"))
+        briefed = has_examples or (policy.is_briefed and has_advice(stored))
         answered = [task for task in tasks if task.answers][:_TRIAL_TASKS]
         heeds_trials = self._method.calibrations[0].heeds_trials
         guided = heeds_trials and "banks" in self._parts and len(answered) >= LEAST_TRIALS
@@ -139,7 +145,7 @@ class Learner:
     def _tally(self, run: Trace, name: str) -> None:
         if is_scored(run):
             self.report.runs["right" if is_right(run) else "wrong"] += 1
-            self._right.update([run["run_id"]] * is_right(run))
+            (self._right if is_right(run) else self._wrong).add(run["run_id"])
             self.report.runs["provisional"] += run["grade"]["by"] == "agreement"
         elif awaits_retry(run):
             self.report.runs["unscored"] += 1
@@ -152,7 +158,7 @@ class Learner:
 
     def _learn(self, cases: list[Case]) -> None:
         study = Study(self._bench, self._knowledge, cases, self._method.room)
-        work = {"banks": self._fill_banks, "skills": self._accumulate}
+        work = {"banks": self._fill_banks, "skills": self._accumulate, "examples": keep_examples}
         study.side_by_side([partial(work[part], study) for part in self._parts])
         if study.outage:  # Finished calls are cached, so the whole batch can wait for a rerun.
             raise study.outage
@@ -204,7 +210,7 @@ class Learner:
         return before
 
     def _retract(self) -> None:
-        """A triplet goes when every run that it blamed has since been graded right."""
+        """A triplet goes when its runs are since graded right, and an example when graded wrong."""
         baseless = [
             entry.id
             for kind in STEP_KINDS
@@ -215,6 +221,14 @@ class Learner:
         if baseless:
             self._knowledge.learn(Change(message="Retract lessons", remove=tuple(baseless)))
             self.report.learned["triplets retracted"] = len(baseless)
+        disproved = [
+            entry.id
+            for entry in self._knowledge.snapshot().experiences("worked")
+            if is_ours(entry) and any(source.run_id in self._wrong for source in entry.sources)
+        ]
+        if disproved:
+            self._knowledge.learn(Change(message="Retract examples", remove=tuple(disproved)))
+            self.report.learned["worked examples retracted"] = len(disproved)
 
     def _calibrate(self, model: str, *, briefed: bool) -> None:
         traces, settings = self._bench.agent.traces, self._bench.settings.changed(model=model)

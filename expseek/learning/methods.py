@@ -23,6 +23,7 @@ _AMPLE_CONTEXT = 32_768
 
 @dataclass(frozen=True)
 class Method:
+    parts: tuple[str, ...]
     temperature: float
     """That of the rollouts."""
     room: Callable[[int], int]
@@ -38,6 +39,7 @@ class Method:
 def learning_method(settings: Settings, guide: Model) -> Method:
     if settings.method == "paper":
         return Method(
+            parts=("banks", "skills"),
             temperature=PAPERS_TEMPERATURE
             if settings.temperature is None
             else settings.temperature,
@@ -49,6 +51,7 @@ def learning_method(settings: Settings, guide: Model) -> Method:
             calibrations=(AS_PUBLISHED,),
         )
     return Method(
+        parts=("banks", "skills", "examples"),
         temperature=_LEARNING_TEMPERATURE if settings.temperature is None else settings.temperature,
         room=partial(_room_for_digests, guide),
         find_mistakes=_find_mistakes_by_size,

@@ -19,8 +19,8 @@ from expseek.models.overhearing import overheard
 from expseek.models.plain_logprobs import with_plain_logprobs
 from expseek.models.request import Reply, Request
 from expseek.prompts import as_text, render
-from expseek.protocol.transcript import response_text
-from expseek.records import Step
+from expseek.protocol.transcript import example_text, response_text
+from expseek.records import Step, examples_of
 from expseek.run import Agent
 
 Handler = Callable[[ModelRequest[Any]], ModelResponse[Any]]
@@ -72,8 +72,9 @@ def guidance_text(step: Step) -> str:
 def coached(request: ModelRequest[Any], state: Tracked) -> ModelRequest[Any]:
     briefing = state["run"]["briefing"]
     added = render("middleware")
-    if briefing and briefing["text"]:
-        added += "\n\n" + render("briefing", notes=as_text(briefing["text"]))
+    notes = [briefing["text"] if briefing else "", *map(example_text, examples_of(state["run"]))]
+    if shown := "\n\n".join(filter(None, notes)):
+        added += "\n\n" + render("briefing", notes=as_text(shown))
     system = request.system_message or SystemMessage("")
     guidance = {
         step["result_id"]: guidance_text(step)

@@ -29,6 +29,7 @@ class Profile:
 
     # As the guide
     advisor: Literal["written", "second-reading"] = "written"
+    advises_beside_examples: bool = True
     guidance_tokens: int | None = None
     topics: int = 8
     triplet_chars: int = 520
@@ -46,7 +47,7 @@ class Profile:
 
 _BY_SIZE: dict[Size, Profile] = {
     "large": Profile(),
-    "small": Profile("small", is_coached=True),
+    "small": Profile("small", is_coached=True, advises_beside_examples=False),
     # It answers better from less text, its advice is noise, and it answers a task it should split.
     "tiny": Profile(
         "tiny",
@@ -55,6 +56,7 @@ _BY_SIZE: dict[Size, Profile] = {
         is_briefed=False,
         is_coached=True,
         advisor="second-reading",
+        advises_beside_examples=False,
         splits_tasks=False,
     ),
 }

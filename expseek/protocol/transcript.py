@@ -10,7 +10,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from expseek.images import ImageStore
 from expseek.prompts import as_text, render
 from expseek.protocol.pictures import pictures_of, with_pictures
-from expseek.records import Run, Step, ToolCall, proposal_of
+from expseek.records import Example, Run, Step, ToolCall, examples_of, new_step, proposal_of
 from expseek.text import clip, one_line
 
 _UNREADABLE_CHARS = 600
@@ -112,6 +112,7 @@ def conversation(
     messages: list[BaseMessage] = [
         SystemMessage(_paragraphs(frame.system, run["instructions"], for_system)),
         *(worked_examples("agent_examples") if frame.coached else []),
+        *(message for example in examples_of(run)[::-1] for message in _as_turns(example)),
     ]
     turns = run["earlier_turns"]
     for turn in turns[trimmed:]:
@@ -134,6 +135,21 @@ def conversation(
             question = as_text(clip(run["question"], _RESTATED_CHARS))
             heard += "\n" + render("question_again", question=question)
     return [*messages, user(_paragraphs(heard, closing), shown)]
+
+
+def _as_turns(example: Example) -> list[BaseMessage]:
+    messages: list[BaseMessage] = [HumanMessage(as_text(example["question"]))]
+    for step in example["steps"]:
+        thought = render("worked_call", tool=step["call"]["name"])
+        calling = new_step(0, thought=thought, tool_calls=[step["call"]])
+        messages += [AIMessage(step_text(calling)), HumanMessage(_as_data(step["result"]))]
+    answering = new_step(0, thought=render("worked_answer"), answer=example["steps"][-1]["result"])
+    return [*messages, AIMessage(step_text(answering))]
+
+
+def example_text(example: Example) -> str:
+    calls = "\n".join(call_text(step["call"]) for step in example["steps"])
+    return render("worked_example", question=example["question"], calls=calls)
 
 
 def _paragraphs(*texts: str) -> str:
