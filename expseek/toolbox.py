@@ -11,6 +11,7 @@ from langchain_core.utils.function_calling import convert_to_openai_function
 from langgraph.prebuilt import ToolNode
 from langgraph.types import Command
 
+from expseek.errors import InputError
 from expseek.guidance.skill_reader import SKILL_TOOL, reader_for, skill_tool
 from expseek.images import ImageStore
 from expseek.knowledge import KnowledgeBase
@@ -139,6 +140,23 @@ class Toolbox:
         settings = self._settings
         reach = [settings.tavily_url, settings.searxng_url, settings.allow_host]
         return self._remember([key, reach], compute) if self._remember else compute()
+
+
+def checked_tools(given: Any) -> Tools:
+    """A list of LangChain tools or plain functions, or one alone."""
+    tools = list(given) if isinstance(given, list | tuple) else [given]
+    for each in tools:
+        if not (isinstance(each, BaseTool) or callable(each)):
+            raise InputError(
+                f"--tools: expected LangChain tools or functions, not {type(each).__name__}"
+            )
+    try:
+        names = _node(tools).tools_by_name
+    except (TypeError, ValueError) as error:
+        raise InputError(f"--tools: {error}") from error
+    if len(names) < len(tools):
+        raise InputError("--tools: two of the tools have the same name")
+    return tools
 
 
 def _node(tools: Tools) -> ToolNode:

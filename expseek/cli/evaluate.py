@@ -4,7 +4,14 @@ from pathlib import Path
 
 import click
 
-from expseek.cli.options import fresh_option, limit_option, rollouts_option, with_settings
+from expseek.cli.options import (
+    fresh_option,
+    limit_option,
+    metric_option,
+    rollouts_option,
+    tools_option,
+    with_settings,
+)
 from expseek.cli.output import print_json
 from expseek.settings import Settings
 
@@ -16,9 +23,11 @@ from expseek.settings import Settings
     "names",
     default="none,full",
     show_default=True,
-    help="Any of none, full, paper, process-only, answer-only, no-bank, retrieval, always, judge "
-    "and skills-only, separated by commas.",
+    help="Any of none, full, unlearned, paper, process-only, answer-only, no-bank, retrieval, "
+    "always, judge and skills-only, separated by commas.",
 )
+@tools_option
+@metric_option
 @limit_option
 @fresh_option
 @rollouts_option(1)
@@ -32,6 +41,8 @@ from expseek.settings import Settings
 def evaluate(
     tasks: Path,
     names: str,
+    tools: str | None,
+    metric: str | None,
     limit: int | None,
     fresh: bool,
     rollouts: int,
@@ -42,16 +53,17 @@ def evaluate(
     """Compare variants of the agent on a file of questions and answers."""
     from expseek.evaluation.tasks import read_tasks
 
-    chosen = read_tasks(tasks)[:limit]
+    chosen = read_tasks(tasks, has_metric=bool(metric))[:limit]
     from expseek.cli.progress import job_progress
     from expseek.cli.reports import print_evaluation, print_job
     from expseek.evaluation import arms
+    from expseek.evaluation.own_parts import own_parts
     from expseek.evaluation.rollouts import Bench
 
     if table:
         arms.check_destination(table, tasks.expanduser())
     with job_progress() as progress:
-        bench = Bench(settings, progress, fresh=fresh)
+        bench = Bench(settings, progress, fresh=fresh, own=own_parts(tools, metric))
         folder = arms.new_folder(bench)
         runners = arms.arm_runners(bench, names.lower().replace(",", " ").split())
         outcomes = arms.compare(bench, runners, chosen, rollouts, folder)

@@ -5,7 +5,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from expseek.cli.options import fresh_option, limit_option, rollouts_option, with_settings
+from expseek.cli.options import (
+    fresh_option,
+    limit_option,
+    metric_option,
+    rollouts_option,
+    tools_option,
+    with_settings,
+)
 from expseek.errors import InputError
 from expseek.settings import Settings
 
@@ -25,6 +32,8 @@ if TYPE_CHECKING:
     "--only", type=click.Choice(["banks", "skills", "examples"]), help="Learn that part alone."
 )
 @rollouts_option(5)
+@tools_option
+@metric_option
 @limit_option
 @fresh_option
 @click.option(
@@ -41,6 +50,8 @@ def learn(
     from_traces: bool,
     only: str | None,
     rollouts: int,
+    tools: str | None,
+    metric: str | None,
     limit: int | None,
     fresh: bool,
     held_out: Path | None,
@@ -53,18 +64,23 @@ def learn(
         raise InputError("name a task file, or use --from-traces")
     from expseek.cli.progress import job_progress
     from expseek.cli.reports import confirmed, print_learning
+    from expseek.evaluation.own_parts import own_parts
     from expseek.evaluation.rollouts import Bench
     from expseek.evaluation.tasks import read_tasks
     from expseek.learning.job import learn_from
     from expseek.learning.learner import PARTS
 
     runs = _saved_runs(paths or _in_home(settings), settings, limit) if from_traces else []
-    tasks = [] if from_traces else [task for path in paths for task in _tasks(path)][:limit]
-    held_out_tasks = read_tasks(held_out) if held_out else []
-    if held_out and not held_out_tasks[0].answers:
+    tasks = (
+        []
+        if from_traces
+        else [task for path in paths for task in _tasks(path, bool(metric))][:limit]
+    )
+    held_out_tasks = read_tasks(held_out, has_metric=bool(metric)) if held_out else []
+    if held_out and not (metric or held_out_tasks[0].answers):
         raise InputError(f"--validate: {held_out} has no answers to grade against")
     with job_progress() as progress:
-        bench = Bench(settings, progress, fresh=fresh)
+        bench = Bench(settings, progress, fresh=fresh, own=own_parts(tools, metric))
         result = learn_from(
             bench, tasks, runs, rollouts, [only] if only else PARTS, held_out_tasks, review=review
         )
@@ -76,11 +92,11 @@ def learn(
     result.report.check_scored()
 
 
-def _tasks(path: Path) -> list["Task"]:
+def _tasks(path: Path, has_metric: bool) -> list["Task"]:
     from expseek.evaluation.tasks import read_tasks
 
-    tasks = read_tasks(path)
-    if not tasks[0].answers:
+    tasks = read_tasks(path, has_metric=has_metric)
+    if not (has_metric or tasks[0].answers):
         click.echo(f"{path} has no 'answer' column, so its runs are graded by agreement.", err=True)
     return tasks
 

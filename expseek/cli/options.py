@@ -25,6 +25,14 @@ limit_option = click.option(
 fresh_option = click.option(
     "--fresh", is_flag=True, help="Replay nothing from earlier jobs: ask the models and web again."
 )
+tools_option = click.option(
+    "--tools",
+    metavar="FILE.py:NAME",
+    help="Your own list of tools or functions, in place of the built-in ones.",
+)
+metric_option = click.option(
+    "--metric", metavar="FILE.py:NAME", help="Your own metric(task, answer), which grades each run."
+)
 step_option = click.option(
     "--step", is_flag=True, help="Stop at each gate, to accept, edit or write the guidance."
 )

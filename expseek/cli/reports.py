@@ -33,6 +33,10 @@ def print_evaluation(arms: Mapping[str, dict[str, Any]]) -> None:
     for arm, figures in arms.items():
         if figures["difference"]:
             click.echo(f"{arm} against none: {_describe_difference(figures['difference'])}")
+        if gain := figures["against_unlearned"]:
+            click.echo(f"{arm} against unlearned: {_describe_difference(gain)}")
+        if figures["score"] not in (None, figures["accuracy"]):
+            click.echo(f"{arm}, mean score: {figures['score']:.3f}")
         if figures["confidence"]:
             click.echo(f"{arm}, confidence: {_describe_confidence(figures['confidence'])}")
         if figures["withheld"]:

@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,14 @@ from expseek.evaluation.tasks import Task
 from expseek.private import open_file
 from expseek.traces import TraceStore, new_run_id
 from expseek.traces.home import REPORT
+from expseek.traces.store import NoHistory
 
 BASELINE = "none"
+UNLEARNED = "unlearned"
 ARMS: dict[str, dict[str, Any]] = {
     BASELINE: {"trigger": "never", "briefing": False},
     "full": {},
+    UNLEARNED: {"min_confidence": None},
     "paper": {"method": "paper"},
     "process-only": {"guide_steps": "process"},
     "answer-only": {"guide_steps": "answer"},
@@ -38,21 +42,26 @@ def arm_runners(bench: Bench, names: Sequence[str]) -> dict[str, Runner]:
         if name not in ARMS:
             raise InputError(f"--arms: there is no arm {name!r}; choose from {', '.join(ARMS)}")
     temperature = bench.agent.policy.temperature
+    no_runs = NoHistory(bench.agent.traces.folder)
+    agents = {UNLEARNED: replace(bench.agent, revision=0, earlier_runs=no_runs)}
     return {
-        name: bench.runner(bench.agent, temperature=temperature, **ARMS[name]) for name in names
+        name: bench.runner(agents.get(name, bench.agent), temperature=temperature, **ARMS[name])
+        for name in names
     }
 
 
-def require_answers(tasks: Sequence[Task]) -> None:
-    if not any(task.answers for task in tasks):
-        raise InputError("these tasks have no answers to grade against: add an 'answer' column")
+def require_answers(bench: Bench, tasks: Sequence[Task]) -> None:
+    if not any(map(bench.can_grade, tasks)):
+        raise InputError(
+            "these tasks have no answers to grade against: add an 'answer' column or a --metric"
+        )
 
 
 def compare(
     bench: Bench, runners: Mapping[str, Runner], tasks: Sequence[Task], rollouts: int, folder: Path
 ) -> dict[str, list[Outcome]]:
     """Each arm's outcomes, task by task. Its traces go into a folder of its name."""
-    require_answers(tasks)
+    require_answers(bench, tasks)
 
     def run(job: tuple[Task, int, str]) -> Outcome:
         task, number, arm = job
@@ -67,12 +76,19 @@ def compare(
 
 
 def arm_figures(outcomes: Mapping[str, list[Outcome]]) -> dict[str, dict[str, Any]]:
-    def difference(arm: str) -> dict[str, Any] | None:
-        is_compared = BASELINE in outcomes and arm != BASELINE
-        return paired_difference(outcomes[arm], outcomes[BASELINE]) if is_compared else None
+    return {
+        arm: {**summarise(runs), **_differences(outcomes, arm)} for arm, runs in outcomes.items()
+    }
+
+
+def _differences(outcomes: Mapping[str, list[Outcome]], arm: str) -> dict[str, Any]:
+    def against(other: str) -> dict[str, Any] | None:
+        is_compared = other in outcomes and arm != other
+        return paired_difference(outcomes[arm], outcomes[other]) if is_compared else None
 
     return {
-        arm: {**summarise(runs), "difference": difference(arm)} for arm, runs in outcomes.items()
+        "difference": against(BASELINE),
+        "against_unlearned": against(UNLEARNED) if arm != BASELINE else None,
     }
 
 

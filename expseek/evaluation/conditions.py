@@ -27,7 +27,7 @@ def reply_conditions(settings: Settings) -> str:
     return fingerprint([_package(), _values(settings, _IN_THE_REQUEST)])
 
 
-def rollout_conditions(agent: Agent, knowledge: Snapshot) -> str:
+def rollout_conditions(agent: Agent, knowledge: Snapshot, own_code: str) -> str:
     """Not the seed, which adds rollouts, nor learned lessons, which every `learn` changes."""
     settings = agent.settings
     briefed_from = [
@@ -39,6 +39,7 @@ def rollout_conditions(agent: Agent, knowledge: Snapshot) -> str:
         [
             _package(),
             _values(settings, {"seed"}),
+            own_code,
             agent.policy.step_tokens,
             documents_digest(settings),
             [weights_stamp(model.name) for model in vars(agent.models).values()],

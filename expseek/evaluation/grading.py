@@ -3,7 +3,7 @@
 import logging
 import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from langchain_core.messages import HumanMessage, SystemMessage
 
@@ -46,21 +46,10 @@ class Grader:
         self._lock = threading.Lock()
 
     def graded(self, trace: Trace, gold: Sequence[str]) -> Trace:
-        """With its grade, and those of the answers that it did not end with."""
-        if failure := failure_of(trace):
-            return {**trace, "grade": unscored(gold, failure), "earlier_grades": {}}
-        question, final = trace["run"]["question"], trace.get("answer", "")
-        if gold and trace.get("withheld"):
-            grade = Grade(correct=False, by="equality", gold=list(gold), reason="it was withheld")
-        else:
-            grade = self.grade(question, final, gold)
-        others = {
-            str(step["index"]): self.grade(question, answer, gold)["correct"]
-            for step in trace["steps"]
-            if (answer := step["answer"]) and answer != final
-        }
-        known = {index: right for index, right in others.items() if right is not None}
-        return {**trace, "grade": grade, "earlier_grades": known}
+        question = trace["run"]["question"]
+        return with_grades(
+            trace, gold, lambda answer: self.grade(question, answer, gold), can_grade=bool(gold)
+        )
 
     def grade(self, question: str, answer: str, gold: Sequence[str]) -> Grade:
         if not gold:
@@ -120,6 +109,26 @@ class Grader:
         if verdict is None:
             raise UnreadableReplyError("the judge gave no verdict")
         return verdict
+
+
+def with_grades(
+    trace: Trace, gold: Sequence[str], grade_of: Callable[[str], Grade], *, can_grade: bool = True
+) -> Trace:
+    """With its grade, and those of the answers that it did not end with."""
+    if failure := failure_of(trace):
+        return {**trace, "grade": unscored(gold, failure), "earlier_grades": {}}
+    final = trace.get("answer", "")
+    if can_grade and trace.get("withheld"):
+        grade = Grade(correct=False, by="equality", gold=list(gold), reason="it was withheld")
+    else:
+        grade = grade_of(final)
+    others = {
+        str(step["index"]): grade_of(answer)["correct"]
+        for step in trace["steps"]
+        if (answer := step["answer"]) and answer != final
+    }
+    known = {index: right for index, right in others.items() if right is not None}
+    return {**trace, "grade": grade, "earlier_grades": known}
 
 
 def unscored(gold: Sequence[str], reason: str) -> Grade:

@@ -31,6 +31,8 @@ class Outcome:
     run_id: str
     answer: str
     correct: bool | None
+    score: float | None
+    """The user's metric's."""
     graded_by: str
     reason: str
     confidence: float | None
@@ -58,6 +60,7 @@ def outcome_of(task: Task, trace: Trace) -> Outcome:
         run_id=trace["run_id"],
         answer=trace.get("answer", ""),
         correct=grade["correct"],
+        score=grade.get("score"),
         graded_by=grade["by"],
         reason=grade["reason"],
         confidence=trace.get("confidence"),
@@ -82,11 +85,13 @@ def summarise(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     scored = [each for each in outcomes if each.correct is not None]
     given = [each for each in scored if not each.withheld]
     stated = [(each.confidence, each.chose_right) for each in scored if each.confidence is not None]
+    has_scores = any(each.score is not None for each in outcomes)
     return {
         "n": len(by_task),
         "runs": len(outcomes),
         "unscored": len(outcomes) - len(scored),
         "accuracy": fmean(bool(each.correct) for each in outcomes),
+        "score": fmean(each.score or 0 for each in outcomes) if has_scores else None,
         "exact_match": fmean(each.is_exact for each in outcomes),
         "f1": sum(f1(o.answer, o.task.answers) for o in given) / len(outcomes),
         "k": len(outcomes) // len(by_task),

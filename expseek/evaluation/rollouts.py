@@ -13,7 +13,9 @@ from expseek.errors import ExpseekError, InputError, ServiceError
 from expseek.evaluation.attempts import LocalRuns, RemoteRuns
 from expseek.evaluation.cache import ResponseCache, fingerprint
 from expseek.evaluation.conditions import reply_conditions
-from expseek.evaluation.grading import Grader
+from expseek.evaluation.grading import Grader, with_grades
+from expseek.evaluation.own_metric import grade_by_metric
+from expseek.evaluation.own_parts import OwnParts
 from expseek.evaluation.tasks import Task
 from expseek.knowledge import Draft
 from expseek.models.model import Model
@@ -43,11 +45,19 @@ class Bench:
     """What learning and evaluation share: a replaying agent, its workers and their progress."""
 
     def __init__(
-        self, settings: Settings, progress: Progress | None = None, *, fresh: bool = False
+        self,
+        settings: Settings,
+        progress: Progress | None = None,
+        *,
+        fresh: bool = False,
+        own: OwnParts | None = None,
     ) -> None:
         """If `fresh`, nothing from an earlier job is replayed."""
         if not settings.save_traces:
             raise InputError("learn and eval work from saved runs: give --save-traces")
+        self.own = own or OwnParts()
+        if settings.server and self.own.tools is not None:
+            raise InputError("a server runs the tools of its own graph: drop --tools or --server")
         make_folder(settings.home)
         SavedRuns(settings.home).trim(settings)
         if settings.docs:
@@ -58,7 +68,9 @@ class Bench:
         # The job needs its own runs, so the limits on traces wait for the next job or run.
         traces = TraceStore(settings.home / "traces")
         self.agent = replace(
-            assemble(settings, remember=self.cache), traces=traces, hides_own_lessons=True
+            assemble(settings, tools=self.own.tools, remember=self.cache),
+            traces=traces,
+            hides_own_lessons=True,
         )
         self.grader = Grader(self.agent.models.judge)
         self.fleet = Fleet(settings) if settings.server else None
@@ -95,17 +107,32 @@ class Bench:
         return copies if model.is_embedded else self.settings.workers
 
     def runner(self, agent: Agent, **changes: Any) -> "Runner":
-        """With these settings changed, and the knowledge as it is now."""
+        """With these settings changed, and the knowledge as it is now, or at its `revision`."""
         agent = replace(
             agent,
             settings=self.settings.changed(**changes),
-            revision=agent.knowledge.snapshot().revision,
+            revision=agent.knowledge.snapshot(agent.revision).revision,
         )
         if self.fleet and isinstance(agent.knowledge, Draft):
             self._warn_of_draft()
         elif self.fleet:
             return Runner(self, agent, RemoteRuns(self.fleet, agent, self.cache))
         return Runner(self, agent, LocalRuns(agent, self._stopped))
+
+    def can_grade(self, task: Task) -> bool:
+        return bool(self.own.metric or task.answers)
+
+    def graded(self, trace: Trace, task: Task) -> Trace:
+        """By the user's metric if there is one, and otherwise against the task's answers."""
+        if metric := self.own.metric:
+            return with_grades(trace, task.answers, partial(grade_by_metric, metric, task))
+        return self.grader.graded(trace, task.answers)
+
+    def standard(self, task: Task) -> str:
+        """A digest of what the task is graded by. Empty if nothing can grade it."""
+        if self.own.metric:
+            return fingerprint([self.own.metric_stamp, ascii(task.row)])
+        return fingerprint(task.answers) if task.answers else ""
 
     def judge(self) -> dict[str, Any]:
         """`trusted` is None until an answer has needed it."""
@@ -157,7 +184,7 @@ class Runner:
             trace = Trace(run_id=new_run_id(), run=run, steps=[], usage=total_usage())
         if failure:
             trace["error"] = str(failure) or repr(failure)
-        return self.bench.grader.graded(trace, task.answers)
+        return self.bench.graded(trace, task)
 
     def _report(self, task: Task, failure: Exception | None) -> None:
         if isinstance(failure, InputError):  # The task was read, so the fault is in the settings.

@@ -4,10 +4,13 @@ import logging
 import mimetypes
 import os
 import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from dataclasses import field as attribute
 from itertools import chain
 from pathlib import Path
 from string import ascii_uppercase
+from typing import Any
 
 from expseek.errors import InputError
 from expseek.evaluation.task_cells import (
@@ -34,38 +37,59 @@ class Task:
     """Alternatives, any of which is right. Empty when the file has questions only."""
     images: tuple[Path, ...] = ()
     """They may not exist."""
+    row: dict[str, Any] = attribute(default_factory=dict, compare=False, repr=False)
+    """Every column, as it was given."""
 
 
-def read_tasks(path: Path | str) -> list[Task]:
+TaskSource = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
+
+
+def read_tasks(source: TaskSource, *, has_metric: bool = False) -> list[Task]:
+    """From a file or from dicts. With a metric, any task may lack an answer."""
+    name = "the list of tasks"
     try:
-        return _read_tasks(Path(path).expanduser())
+        if isinstance(source, str | os.PathLike):
+            path = Path(source).expanduser()
+            name = str(path)
+            return _tasks_of(read_rows(path), name, path.absolute().parent, has_metric)
+        return _tasks_of(_given_rows(source), name, Path.cwd(), has_metric)
     except RecursionError:
-        raise InputError(f"{path}: its lists or objects are nested too deeply") from None
+        raise InputError(f"{name}: its lists or objects are nested too deeply") from None
 
 
-def _read_tasks(path: Path) -> list[Task]:
-    rows = [row for row in read_rows(path) if not _is_empty(row)]
+def _given_rows(source: object) -> list[Row]:
+    items: list[Any] = list(source) if isinstance(source, Iterable) else [source]
+    if not all(isinstance(item, Mapping) for item in items):
+        raise InputError('expected a task file, or a list of dicts such as {"question": ...}')
+    return [
+        Row(f"task {place}", [(str(name), value) for name, value in item.items()])
+        for place, item in enumerate(items, 1)
+    ]
+
+
+def _tasks_of(rows: list[Row], name: str, folder: Path, has_metric: bool) -> list[Task]:
+    rows = [row for row in rows if not _is_empty(row)]
     if rows and _is_total(rows[-1]):
         rows.pop()
     if not rows:
-        raise InputError(f"{path} holds no tasks: it needs a 'question' and may have an 'answer'")
-    folder = path.absolute().parent
+        raise InputError(f"{name} holds no tasks: it needs a 'question' and may have an 'answer'")
     tasks: dict[str, Task] = {}
     for position, row in enumerate(rows, 1):
         id = _single(row, "id") or str(position)
         while id in tasks:
             id += f"#{position}"
-        task = Task(id, _question(row), _answers(row), _images(row, folder))
+        answers = _answers_if_plain(row) if has_metric else _answers(row)
+        task = Task(id, _question(row), answers, _images(row, folder), dict(row.values))
         tasks[id] = _with_choices(task, row)
     unanswered = [row for row, task in zip(rows, tasks.values(), strict=True) if not task.answers]
-    if len(unanswered) in (0, len(rows)):
+    if has_metric or len(unanswered) in (0, len(rows)):
         return list(tasks.values())
     for row in unanswered:
         if not _is_unanswerable(row):
             raise InputError(
                 f"{row.place}: no answer, though other tasks have one: add it or remove the task"
             )
-    logger.warning("Skipped the questions that %s marks as unanswerable: %d", path, len(unanswered))
+    logger.warning("Skipped the questions that %s marks as unanswerable: %d", name, len(unanswered))
     return [task for task in tasks.values() if task.answers]
 
 
@@ -138,6 +162,14 @@ def _single(row: Row, field: Field) -> str:
 def _answers(row: Row) -> tuple[str, ...]:
     answers = [*map(final_answer, _listed(row, "answer"))]
     return tuple(dict.fromkeys(answers + _listed(row, "aliases"))) if answers else ()
+
+
+def _answers_if_plain(row: Row) -> tuple[str, ...]:
+    """A metric reads the row itself, so its answer may have any shape."""
+    try:
+        return _answers(row)
+    except InputError:
+        return ()
 
 
 def _listed(row: Row, field: Field) -> list[str]:

@@ -6,7 +6,10 @@ from dataclasses import dataclass
 
 from expseek.evaluation.cache import fingerprint
 from expseek.evaluation.grading import failure_of
+from expseek.evaluation.own_metric import METRIC_FAILED
 from expseek.knowledge import Source
+from expseek.prompts import as_text
+from expseek.text import clip, one_line
 from expseek.traces import Trace
 
 
@@ -54,7 +57,14 @@ def awaits_retry(run: Trace) -> bool:
     """Unscored by an outage, and not for want of an answer to compare with."""
     if "grade" not in run or is_scored(run) or run.get("withheld"):
         return False
-    return bool(run["grade"]["gold"] or failure_of(run))
+    grade = run["grade"]
+    return bool(grade["gold"] or failure_of(run) or grade["reason"].startswith(METRIC_FAILED))
+
+
+def metric_remark(run: Trace) -> str:
+    """What the user's metric said of the answer, as a line to append to a prompt's own."""
+    words = run["grade"]["reason"] if run["grade"]["by"] == "metric" else ""
+    return words and f"\nThe grader said of its answer: {as_text(clip(one_line(words), 600))}"
 
 
 def by_question(runs: Iterable[Trace]) -> list[list[Trace]]:

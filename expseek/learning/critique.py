@@ -9,7 +9,7 @@ from pydantic import Field
 from expseek.guidance.briefing import EXPERIENCE_WORDS
 from expseek.guidance.evidence import content_words
 from expseek.knowledge import Entry, Experience, Skill
-from expseek.learning.cases import Case, alike, is_right, receipt
+from expseek.learning.cases import Case, alike, is_right, metric_remark, receipt
 from expseek.learning.consolidation import SkillDraft, as_experience, as_skill, resembles
 from expseek.learning.study import Study, is_ours, joined_sources
 from expseek.prompts import as_text
@@ -86,9 +86,12 @@ def _read(study: Study, case: Case, known: set[str]) -> Findings:
     return findings
 
 
-def _task(case: Case) -> dict[str, Any]:
+def _task(case: Case, remark: str = "") -> dict[str, Any]:
     gold = " | ".join(case.gold) or "not known"
-    return {"question": as_text(clip(case.question, 2000)), "gold": as_text(clip(gold, 1000))}
+    return {
+        "question": as_text(clip(case.question, 2000)),
+        "gold": as_text(clip(gold, 1000)) + remark,
+    }
 
 
 def _summarise(study: Study, case: Case, run: Trace) -> str | None:
@@ -100,7 +103,7 @@ def _summarise(study: Study, case: Case, run: Trace) -> str | None:
         history=digest("", run["steps"], study.room(_RUN_CHARS)),
         briefing=as_text(clip(briefing["text"], study.room(3000))) if briefing else "(none)",
         outcome="succeeded" if is_right(run) else "failed",
-        **_task(case),
+        **_task(case, metric_remark(run)),
     )
     return as_text(first_words(one_line(reply.summary), _SUMMARY_WORDS)) if reply else None
 
@@ -116,6 +119,7 @@ def _critique(
     outcomes = study.history(list(used))
     attempts = [
         f"- {len(runs)} {'succeeded' if is_right(runs[0]) else 'failed'}: {summary}"
+        + metric_remark(runs[0])
         for runs, summary in told
     ]
     listed = [f"- id {id} ({outcomes[id]}): {one_line(entry.text)}" for id, entry in used.items()]

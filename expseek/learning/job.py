@@ -40,6 +40,7 @@ def learn_from(
         earlier = bench.agent.traces.summaries()
         asked = [summary.question for summary in earlier if summary.correct is not None]
         asked += [run["run"]["question"] for run in runs if "grade" in run]
+        require_answers(bench, held_out)
         _check_held_out(held_out, asked + [task.question for task in tasks])
 
     def learn_into(knowledge: KnowledgeBase) -> Result:
@@ -70,7 +71,6 @@ def learn_from(
 
 def _check_held_out(tasks: Sequence[Task], learned_from: Iterable[str]) -> None:
     """A question with images may well be worded like another, so it is let through."""
-    require_answers(tasks)
     seen = {tuple(terms(question)) for question in learned_from}
     for task in tasks:
         if not task.images and tuple(terms(task.question)) in seen:
@@ -81,7 +81,7 @@ def _check_held_out(tasks: Sequence[Task], learned_from: Iterable[str]) -> None:
 
 def _validate(bench: Bench, draft: KnowledgeBase, tasks: Sequence[Task]) -> dict[str, Any]:
     """`passed` needs every task scored under both revisions, and no loss of accuracy."""
-    tasks = [task for task in tasks if task.answers]
+    tasks = [task for task in tasks if bench.can_grade(task)]
     runners = {
         "current": bench.runner(bench.agent),
         "proposed": bench.runner(replace(bench.agent, knowledge=draft)),

@@ -105,7 +105,7 @@ class Learner:
         policy = self._bench.agent.policy
         has_examples = policy.shows_examples and bool(stored.experiences("worked"))
         briefed = has_examples or (policy.is_briefed and has_advice(stored))
-        answered = [task for task in tasks if task.answers][:_TRIAL_TASKS]
+        answered = [task for task in tasks if self._bench.can_grade(task)][:_TRIAL_TASKS]
         heeds_trials = self._method.calibrations[0].heeds_trials
         guided = heeds_trials and "banks" in self._parts and len(answered) >= LEAST_TRIALS
         if briefed or guided:

@@ -36,11 +36,13 @@ class Editions:
     def __init__(self, bench: Bench, tasks: Sequence[Task]) -> None:
         self._traces = bench.agent.traces
         self._questions = {task.question for task in tasks}
-        shared = rollout_conditions(bench.agent, bench.agent.knowledge.snapshot())
+        shared = rollout_conditions(
+            bench.agent, bench.agent.knowledge.snapshot(), bench.own.agent_stamp
+        )
         self._current = {}
         for task in tasks:
             conditions = fingerprint([shared, list(map(file_stamp, task.images))])
-            gold = fingerprint(task.answers) if task.answers else ""  # Or any that it had before.
+            gold = bench.standard(task)  # If empty, any that it had before.
             self._current[_name(task)] = bench.cache.edition(_name(task), conditions + gold)
 
     def run_id(self, prefix: str, task: Task, draw: object) -> str:
@@ -135,9 +137,9 @@ def _sample(
             return trace
         runner.bench.cache.replayed.add("rollouts", run_id, saved["oldest_reply"])
         runner.bench.note_outcome(task, None)
-        if saved["grade"]["by"] == "feedback" or not task.answers:
+        if saved["grade"]["by"] == "feedback" or not runner.bench.can_grade(task):
             return saved
-        return regraded(traces, saved, runner.bench.grader.graded(saved, task.answers))
+        return regraded(traces, saved, runner.bench.graded(saved, task))
 
     jobs = [(task, number) for task in tasks for number in numbers]
     runs = runner.bench.each(stage, rollout, jobs)
@@ -145,7 +147,7 @@ def _sample(
     for place, task in enumerate(tasks):
         start = place * len(numbers)
         group = runs[start : start + len(numbers)]
-        if not task.answers:
+        if not runner.bench.can_grade(task):
             for offset, (run, grade) in enumerate(
                 zip(group, grade_by_agreement(group), strict=True)
             ):

@@ -7,7 +7,7 @@ from pydantic import AliasChoices, Field
 from expseek.evaluation.matching import contains
 from expseek.guidance.evidence import content_words
 from expseek.knowledge import Source, Triplet
-from expseek.learning.cases import Case, alike, receipt
+from expseek.learning.cases import Case, alike, metric_remark, receipt
 from expseek.learning.study import Study
 from expseek.prompts import as_text
 from expseek.protocol.structured import Shape
@@ -138,7 +138,7 @@ def _judge_steps(study: Study, case: Case, failed: Trace, finding: str) -> Mista
         failed=digest(case.question, failed["steps"], study.room(_FAILED_CHARS)),
         reference=reference,
         gold=as_text(clip(" | ".join(case.gold), 1000)) or "not known; the one given is wrong",
-        finding=finding,
+        finding=finding + metric_remark(failed),
     )
     if verdicts is None:
         return None
@@ -170,6 +170,7 @@ def name_kinds(study: Study, case: Case, failed: Trace) -> Mistakes | None:
         "answer": failed.get("answer") or "none",
     }
     values = {name: as_text(clip(one_line(text), _SHOWN_CHARS)) for name, text in shown.items()}
+    values["answer"] += metric_remark(failed)
     kinds = study.ask(_Kinds, "learn_triplet_coached", alone=False, pictures=(), **values)
     if kinds is None:
         return None

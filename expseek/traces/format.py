@@ -38,15 +38,20 @@ class TracedStep(Step):
 class Grade(TypedDict):
     correct: bool | None
     """None when the run is unscored: nothing may be learned from it."""
-    by: Literal["equality", "judge", "recorded", "feedback", "agreement", "unscored", "match"]
+    by: Literal[
+        "equality", "judge", "metric", "recorded", "feedback", "agreement", "unscored", "match"
+    ]
     """Only 0.1.0 wrote `match`, by which an answer was right if it contained a gold one."""
     gold: list[str]
     reason: str
+    score: NotRequired[float]
+    """From 0 to 1, as the user's metric gave it. `reason` then holds the metric's words."""
 
 
 GRADED_BY = {
     "equality": "by equality",
     "judge": "by the judge",
+    "metric": "by the metric",
     "recorded": "as recorded",
     "feedback": "by feedback",
     "agreement": "provisional",

@@ -184,6 +184,15 @@ class HeldTraces(TraceStore):
         return parse_trace(bytes(self._held.pop(run_id)), run_id)
 
 
+class NoHistory(TraceStore):
+    """Gives provisional bands nothing to go by."""
+
+    def recent_entropies(
+        self, model: str, top_logprobs: int, kind: StepKind, limit: int
+    ) -> list[float]:
+        return []
+
+
 class NoTraces(TraceStore):
     """Keeps only the entropies that provisional bands need, in memory."""
 

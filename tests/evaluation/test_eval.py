@@ -54,7 +54,7 @@ def test_every_arm_runs_and_is_tabled(scripted, cli):
     table = cli("eval", write_tasks(), *options).out
     arms = cli("eval", write_tasks(), *options, "--json").json["arms"]
     guided = {name for name, figures in arms.items() if figures["interventions"]}
-    assert guided == {"full", "paper", "answer-only", "no-bank", "retrieval", "always"}
+    assert guided == set(ARMS) - {"none", "process-only", "judge", "skills-only"}
     assert {body["temperature"] for body in script.bodies["agent"]} == {0.2}
     assert "full against none: +50.0 points" in table
     assert "75.0%" in table
