@@ -1,6 +1,6 @@
 """The life of a run, for the graph and the middleware alike.
 
-`start`, then `add_step` and `add_results` until the agent is done, then `finish`. A step meets the
+`start`, then `add_step` and `add_results` until the agent is done, then `end`. A step meets the
 gate as soon as it is whole, and gets `advise` if that fired. None of these alters its
 arguments or writes the trace: `recording.record` does that.
 """
@@ -167,7 +167,7 @@ def add_results(
     return Change(step=_gated(state, agent, step, last=last))
 
 
-def assess(state: Progress, agent: Agent) -> Change:
+def assess_step(state: Progress, agent: Agent) -> Change:
     """For a step that has no decision yet: it waits for the judge, or a fork has cleared it."""
     step = _gated(state, agent, state["steps"][-1])
     if step["gate"] is not None:
@@ -196,7 +196,7 @@ def advise(state: Progress, agent: Agent) -> Change:
     return Change(step={**step, "reading": advice.reading} if advice.reading else step)
 
 
-def finish(state: Progress, agent: Agent) -> Conclusion:
+def end(state: Progress, agent: Agent) -> Conclusion:
     run, stopped = state["run"], state["stop_reason"] or "answer"
     conclusion = conclude(run, state["steps"], stopped, agent.settings, agent.snapshot(run))
     agent.traces.index(state["run_id"])

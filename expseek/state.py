@@ -5,10 +5,10 @@ from functools import reduce
 from typing import Annotated, Any, NotRequired
 from uuid import NAMESPACE_OID, uuid5
 
-from langchain_core.messages import AnyMessage, convert_to_messages
+from langchain_core.messages import AnyMessage, RemoveMessage, convert_to_messages
 from langgraph.channels import DeltaChannel
 from langgraph.config import get_config
-from langgraph.graph.message import add_messages
+from langgraph.graph.message import REMOVE_ALL_MESSAGES, add_messages
 from langgraph.managed import RemainingSteps
 from langgraph.types import Checkpointer
 from typing_extensions import TypedDict
@@ -78,7 +78,10 @@ def _replay_messages(messages: Any, writes: Sequence[Any]) -> Any:
             if not message.id:
                 origin = f"{messages[-1].id if messages else ''} {place} {message.content!r}"
                 added[place] = message.model_copy(update={"id": str(uuid5(NAMESPACE_OID, origin))})
-        messages = add_messages(messages, list[Any](added))
+        # A write that raised would be met again at every replay.
+        known = {each.id for each in [*messages, *added] if not isinstance(each, RemoveMessage)}
+        known.add(REMOVE_ALL_MESSAGES)
+        messages = add_messages(messages, list[Any](each for each in added if each.id in known))
     return messages
 
 

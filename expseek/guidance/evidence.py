@@ -78,6 +78,13 @@ def echoes(answer: str, question: str) -> bool:
     return said <= content_words(question)
 
 
+def only_wraps(answer: str, words: str, question: str) -> bool:
+    """Whether the answer is those words, in a sentence made of the question's."""
+    said, wrapped = set(terms(answer)) - STOP_WORDS, content_words(words)
+    added = set(_stemmer.stem_words(list(said))) - wrapped
+    return wrapped < content_words(answer) and added <= content_words(question)
+
+
 def is_supported(answer: str, run: Run, steps: list[Step]) -> bool:
     """Whether most words that the answer adds to the question were read, and every number."""
     texts = list(map(source_text, _read(steps)))

@@ -62,7 +62,7 @@ def doubts(model: Model, texts: Sequence[str], workers: int = 1) -> list[str | N
         return []
     parameters = model.connection.parameters or _LEAST_PARAMETERS_FOR_LISTS
     found: dict[str, str | None] = {}
-    if not model.is_embedded and parameters >= _LEAST_PARAMETERS_FOR_LISTS:
+    if model.profile.size == "large" and parameters >= _LEAST_PARAMETERS_FOR_LISTS:
         lists = [texts[at : at + _TEXTS_A_CALL] for at in range(0, len(texts), _TEXTS_A_CALL)]
         for verdicts in parallel_map(lambda each: _as_a_list(model, each), lists, workers):
             found |= verdicts

@@ -101,7 +101,7 @@ def close(changes: Changes, agent: Agent) -> None:
     elif not state["stop_reason"] and (step["kind"] == "process" or step["guidance"]):
         # Unless its reply was empty, the agent was cut short, as by a limit of its own.
         changes.set(stop_reason="unreadable" if step["status"] == "unreadable" else "max_steps")
-    changes.apply(lambda: Change(conclusion=run.finish(state, agent)))
+    changes.apply(lambda: Change(conclusion=run.end(state, agent)))
     _restore_answer(changes)
 
 
@@ -128,7 +128,7 @@ def _catch_up(
         results = results if step["tool_calls"] else []
         changes.apply(lambda: run.add_results(state, agent, step, results, last=last))
     if state["steps"][-1]["gate"] is None:
-        changes.apply(lambda: run.assess(state, agent))
+        changes.apply(lambda: run.assess_step(state, agent))
     if fired(state["steps"][-1]):
         changes.apply(lambda: run.advise(state, agent))
 
@@ -141,7 +141,7 @@ def _is_doubted(changes: Changes, agent: Agent, answer: Step, pending: Pending) 
     if answer["gate"] is None:
         supposed = state.copy()
         supposed["steps"] = [*state["steps"], answer]
-        judged, cost = costed(lambda: run.assess(supposed, agent))
+        judged, cost = costed(lambda: run.assess_step(supposed, agent))
         answer = judged.step or answer
     usage = total_usage(pending["usage"], cost.usage)
     changes.set(expseek_pending={**pending, "gate": answer["gate"], "usage": usage})

@@ -9,8 +9,9 @@ import gguf
 import ml_dtypes  # noqa: F401  Teaches numpy the bfloat16 that most checkpoints use.
 import numpy as np
 from numpy.typing import NDArray
+from rich.console import Console
+from rich.progress import track
 from safetensors import safe_open
-from tqdm import tqdm
 
 from expseek.errors import InputError
 
@@ -98,7 +99,7 @@ def _tensors(shards: list[Path], config: Config) -> Iterator[tuple[str, Weights]
     )
     files: list[Any] = [safe_open(shard, "numpy") for shard in shards]
     keys = [(file, key) for file in files for key in file.keys() if "rotary_emb" not in key]  # noqa: SIM118
-    for file, key in tqdm(keys, desc="Converting to GGUF (once)", unit="tensor"):
+    for file, key in track(keys, "Converting to GGUF (once)", console=Console(stderr=True)):
         name = names.get_name(key, try_suffixes=(".weight", ".bias"))
         if name is None:
             raise InputError(f"the tensor {key} is not part of a Llama model: name a GGUF build")

@@ -185,6 +185,8 @@ def settings_of(trace: Trace, current: Settings, given: Collection[str]) -> Sett
         )
     wanted = _RECORDED.difference(given)
     recorded = {name: value for name, value in trace["setup"].items() if name in wanted}
+    if "model_size" not in trace["setup"] and recorded.get("guidance") == "written":
+        recorded["guidance"] = "auto"  # What 0.1.0 meant by it.
     for name in sorted(recorded):
         now = name.endswith("_url") and getattr(current, name)
         # The keys that are set now belong to the new address, and the run's text to the old one.

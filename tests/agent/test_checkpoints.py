@@ -2,6 +2,7 @@ import pickle
 
 import pytest
 from langchain_core.language_models import GenericFakeChatModel
+from langchain_core.messages import RemoveMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
@@ -107,3 +108,12 @@ def test_a_saver_that_keeps_only_the_latest_checkpoint_loses_nothing(scripted, i
     assert [message.type for message in first] == ["human", "ai", "tool", "ai"]
     second = graph.invoke({"messages": [("user", "How tall?")]}, THREAD)["messages"]
     assert (second[:4], second[-1].text) == (first, "41 metres")
+
+
+def test_removing_a_message_twice_does_not_end_the_thread(scripted):
+    scripted([RIGHT])
+    graph = create_graph(settings=Settings(trigger="never"), checkpointer=InMemorySaver())
+    asked, answered = graph.invoke(INPUT, THREAD)["messages"]
+    for _ in range(2):
+        graph.update_state(THREAD, {"messages": [RemoveMessage(answered.id)]})
+    assert graph.get_state(THREAD).values["messages"] == [asked]

@@ -67,3 +67,17 @@ def test_the_papers_guide_is_asked_the_same_whatever_its_size(scripted):
         assert assemble(Settings(method="paper", model_size=size)).policy.is_briefed
     assert len(asked[0]) == 2
     assert asked[0] == asked[1] == asked[2]
+
+
+@pytest.mark.parametrize(
+    ("said", "kept"),
+    [
+        ("It was first lit in 1874.", "in 1874"),
+        ("1911, not in 1874", None),
+        ("Not lit in 1874", None),
+    ],
+)
+def test_an_answer_is_cut_to_a_proposal_only_if_it_says_nothing_else(scripted, said, kept):
+    scripted([SEARCH, answer("1911"), answer(said)], [MARKS])
+    sizes = {"model_size": "tiny", "guide_size": "tiny"}
+    assert ask("When was it first lit?", **sizes, **DOUBT_ANSWERS)["answer"] == (kept or said)
