@@ -7,17 +7,29 @@ if TYPE_CHECKING:
     from expseek.errors import ExpseekError
     from expseek.feedback import give_feedback
     from expseek.graph import create_graph
+    from expseek.jobs.evaluating import evaluate
+    from expseek.jobs.learning import learn
     from expseek.models.roles import chat_model
     from expseek.settings import Settings
 
-__all__ = ["ExpseekError", "Settings", "chat_model", "create_graph", "give_feedback"]
+__all__ = [
+    "ExpseekError",
+    "Settings",
+    "chat_model",
+    "create_graph",
+    "evaluate",
+    "give_feedback",
+    "learn",
+]
 
 _MODULES = {
     "ExpseekError": "errors",
     "Settings": "settings",
     "chat_model": "models.roles",
     "create_graph": "graph",
+    "evaluate": "jobs.evaluating",
     "give_feedback": "feedback",
+    "learn": "jobs.learning",
 }
 
 

@@ -60,6 +60,10 @@ class Toolbox:
     def own_schemas(self) -> Schemas | None:
         return None if self.are_built_in else self._plain_schemas
 
+    @property
+    def own_names(self) -> list[str] | None:
+        return None if self._own is None else sorted(self._own.tools_by_name)
+
     def check(self) -> None:
         """Refuses before any model call what would fail every tool call."""
         if self._settings.docs:

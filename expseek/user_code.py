@@ -4,19 +4,24 @@ import hashlib
 import importlib
 import inspect
 import linecache
-import marshal
+import os
 import sys
+import sysconfig
 from collections.abc import Iterator
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from functools import partial, reduce
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from expseek.errors import InputError
 
 _WRAPPED = ("func", "coroutine", "__wrapped__", "__func__")
 _PLAIN = (str, int, float, Path)
+_INSTALLED = (
+    *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")),
+    str(Path(__file__).parent) + os.sep,
+)
 
 _files: dict[tuple[Path, bytes], ModuleType] = {}
 
@@ -30,7 +35,7 @@ class Loaded(NamedTuple):
 def load(given: object, option: str) -> Loaded:
     """`given` is FILE.py:NAME, package.module:NAME or the thing itself."""
     if not isinstance(given, str):
-        return Loaded(given, _stamp(given))
+        return Loaded(given, stamp(given))
     place, _, name = given.rpartition(":")
     if not place or not all(part.isidentifier() for part in name.split(".")):
         raise InputError(f"{option}: expected FILE.py:NAME or package.module:NAME, not {given!r}")
@@ -41,7 +46,7 @@ def load(given: object, option: str) -> Loaded:
         raise InputError(f"{option}: {place} defines no {name!r}") from None
     if value is None:
         raise InputError(f"{option}: {name!r} in {place} is None")
-    return Loaded(value, _stamp([name, module, value]))
+    return Loaded(value, stamp([name, module, value]))
 
 
 def described(error: BaseException) -> str:
@@ -81,7 +86,7 @@ def _make_importable(folder: Path) -> None:
     importlib.invalidate_caches()
 
 
-def _stamp(value: object) -> str:
+def stamp(value: object) -> str:
     digest = hashlib.sha256()
     for part in _parts(value, {}):
         digest.update(hashlib.sha256(part).digest())
@@ -89,16 +94,17 @@ def _stamp(value: object) -> str:
 
 
 def _parts(value: Any, seen: dict[int, object]) -> Iterator[bytes]:
-    """The source behind a value, and the plain values that are bound into it."""
+    """The source behind a value, the code that was loaded from it, and the plain values it uses."""
     if isinstance(value, _PLAIN):
         yield ascii(value).encode()
     elif value is not None and id(value) not in seen:
         seen[id(value)] = value
         if isinstance(value, ModuleType):
             yield _source(getattr(value, "__file__", None) or "")
-        elif inspect.isfunction(value):
-            yield value.__qualname__.encode()
-            yield _source(value.__code__.co_filename) or marshal.dumps(value.__code__)
+        elif isinstance(value, FunctionType):
+            yield _source(value.__code__.co_filename)
+        elif isinstance(value, CodeType):
+            yield value.co_code
         for each in _within(value):
             yield from _parts(each, seen)
 
@@ -108,34 +114,49 @@ def _within(value: Any) -> list[Any]:
         return list(value)
     if isinstance(value, ModuleType):
         return _neighbours(vars(value))
+    if isinstance(value, CodeType):
+        return [*value.co_names, *value.co_consts]
     if isinstance(value, partial):
         return [value.func, *value.args, *value.keywords.items()]
     wrapped = [getattr(value, name, None) for name in _WRAPPED]
-    if inspect.isfunction(value):
-        # Only what is immutable: a list in a closure may be a log of the calls.
-        bound = [*inspect.getclosurevars(value).nonlocals.values(), *(value.__defaults__ or ())]
-        kept = [each for each in bound if isinstance(each, _PLAIN) or callable(each)]
-        return [*wrapped, *kept, *_neighbours(value.__globals__)]
-    methods = filter(inspect.isfunction, vars(type(value)).values())
+    if isinstance(value, FunctionType):
+        is_installed = _is_installed(value.__code__.co_filename)
+        return [value.__code__, *wrapped, *([] if is_installed else _used_by(value))]
+    kind = value if isinstance(value, type) else type(value)
+    methods = filter(inspect.isfunction, vars(kind).values())
     return [*wrapped, *methods, getattr(value, "name", None), getattr(value, "description", None)]
 
 
+def _used_by(function: FunctionType) -> list[Any]:
+    """Not lists or dicts, which may be a log of its calls."""
+    used = [*(function.__defaults__ or ()), *_neighbours(function.__globals__)]
+    with suppress(ValueError):  # A variable of its closure has no value yet.
+        found = inspect.getclosurevars(function)
+        values = [*found.nonlocals.values(), *(v for _, v in sorted(found.globals.items()))]
+        used += [each for each in values if isinstance(each, (*_PLAIN, FunctionType, partial))]
+    return used
+
+
 def _neighbours(names: dict[str, Any]) -> list[ModuleType]:
-    """The modules that a file imports from its own folder or below, installed ones aside."""
+    """The modules that a file imports from its own folder or below."""
     if not names.get("__file__"):
         return []
     folder = Path(names["__file__"]).parent
     modules = (
-        each if isinstance(each, ModuleType) else inspect.getmodule(each)
+        inspect.getmodule(each)
         for each in list(names.values())
-        if isinstance(each, ModuleType) or inspect.isfunction(each) or inspect.isclass(each)
+        if isinstance(each, ModuleType | FunctionType | type)
     )
     return [
         module
         for module in modules
-        if module and (file := Path(getattr(module, "__file__", None) or "")).is_relative_to(folder)
-        if not any(map(file.is_relative_to, {sys.prefix, sys.base_prefix}))
+        if module and Path(file := getattr(module, "__file__", None) or "").is_relative_to(folder)
+        if not _is_installed(file)
     ]
+
+
+def _is_installed(file: str) -> bool:
+    return file.startswith(_INSTALLED)
 
 
 def _source(file: str) -> bytes:

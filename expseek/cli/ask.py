@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from expseek.cli.options import run_argument, step_option, with_settings
+from expseek.cli.options import run_argument, step_option, tools_option, with_settings
 from expseek.cli.traces import open_traces
 from expseek.errors import InputError
 from expseek.settings import Settings
 
 if TYPE_CHECKING:
+    from expseek.run import Agent
     from expseek.traces import Trace
 
 _SHOWN = ("home", "trigger", "band", "seed", "max_steps", "max_run_tokens", "max_run_seconds")
@@ -26,9 +27,17 @@ _SHOWN = ("home", "trigger", "band", "seed", "max_steps", "max_run_tokens", "max
     metavar="PATH",
     help="An image that the question is about. Repeatable.",
 )
+@tools_option
 @step_option
 @with_settings()
-def ask(question: str, images: list[Path], step: bool, settings: Settings, as_json: bool) -> None:
+def ask(
+    question: str,
+    images: list[Path],
+    tools: str | None,
+    step: bool,
+    settings: Settings,
+    as_json: bool,
+) -> None:
     """Answer a question, showing each step, its entropy and any guidance."""
     if click.get_current_context().args:
         raise InputError("give one question, and put it in quotes")
@@ -37,10 +46,9 @@ def ask(question: str, images: list[Path], step: bool, settings: Settings, as_js
     from expseek.cli.live import drive
     from expseek.graph import wire
     from expseek.messages import check_question, question_message
-    from expseek.run import assemble
 
     check_question(question, len(images))
-    agent = assemble(settings)
+    agent = _agent(settings, tools)
     asked = {"messages": [question_message(question, list(map(agent.images.add_file, images)))]}
     graph = wire(agent, InMemorySaver() if step else None)
     drive(graph, asked, settings, step=step, as_json=as_json)
@@ -48,9 +56,10 @@ def ask(question: str, images: list[Path], step: bool, settings: Settings, as_js
 
 @click.command()
 @run_argument
+@tools_option
 @step_option
 @with_settings(*_SHOWN)
-def resume(run: str, step: bool, settings: Settings, as_json: bool) -> None:
+def resume(run: str, tools: str | None, step: bool, settings: Settings, as_json: bool) -> None:
     """Continue a run that was stopped, with its own settings and any that you give."""
     from expseek.cli.live import report
     from expseek.graph.continuing import state_of
@@ -60,7 +69,7 @@ def resume(run: str, step: bool, settings: Settings, as_json: bool) -> None:
         click.echo("This run had finished. To rerun from a step, see expseek fork.", err=True)
         report(state_of(trace), settings, as_json=as_json)
     else:
-        _go_on(trace, _settings(trace, settings), step, as_json)
+        _go_on(trace, _settings(trace, settings), tools, step, as_json)
 
 
 @click.command()
@@ -68,6 +77,7 @@ def resume(run: str, step: bool, settings: Settings, as_json: bool) -> None:
 @click.option("--at", type=int, required=True, metavar="STEP", help="Keep steps 1 to STEP.")
 @click.option("--guidance", "text", metavar="TEXT", help="Your guidance for that step.")
 @click.option("--no-guidance", is_flag=True, help="Give that step no guidance.")
+@tools_option
 @step_option
 @with_settings(*_SHOWN)
 def fork(
@@ -75,6 +85,7 @@ def fork(
     at: int,
     text: str | None,
     no_guidance: bool,
+    tools: str | None,
     step: bool,
     settings: Settings,
     as_json: bool,
@@ -91,11 +102,20 @@ def fork(
     trace = _find(run, settings)
     settings = _settings(trace, settings)
     own = None if text is None else users_guidance(text)
-    _go_on(forked(trace, at, own if own or no_guidance else "gate"), settings, step, as_json)
+    _go_on(forked(trace, at, own if own or no_guidance else "gate"), settings, tools, step, as_json)
 
 
 # Here --guidance is the text itself, so the setting of that name takes another flag.
 next(option for option in fork.params if option.name == "guidance").opts = ["--guidance-source"]
+
+
+def _agent(settings: Settings, tools: str | None) -> "Agent":
+    from expseek.run import assemble
+    from expseek.toolbox import checked_tools
+    from expseek.user_code import load
+
+    own = None if tools is None else checked_tools(load(tools, "--tools").value)
+    return assemble(settings, tools=own)
 
 
 def _find(run: str, settings: Settings) -> "Trace":
@@ -114,15 +134,16 @@ def _settings(trace: "Trace", current: Settings) -> Settings:
     return settings_of(trace, current, given)
 
 
-def _go_on(trace: "Trace", settings: Settings, step: bool, as_json: bool) -> None:
+def _go_on(
+    trace: "Trace", settings: Settings, tools: str | None, step: bool, as_json: bool
+) -> None:
     from langgraph.checkpoint.memory import InMemorySaver
 
     from expseek.cli.live import THREAD, drive
     from expseek.graph import wire
     from expseek.graph.continuing import take_up
-    from expseek.run import assemble
 
-    agent = assemble(settings)
+    agent = _agent(settings, tools)
     graph = wire(agent, InMemorySaver())
     take_up(graph, agent, trace, THREAD, step)
     drive(graph, None, settings, step=step, as_json=as_json)

@@ -11,7 +11,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command
 from rich.text import Text
 
-from expseek.cli.output import console, print_json, printable
+from expseek.cli.output import console, output_kept_clean, print_json, printable
 from expseek.cli.traces import open_traces
 from expseek.graph import Graph
 from expseek.messages import closing_message
@@ -33,7 +33,7 @@ _CALM = "Enter goes on, w writes guidance, q quits"
 def drive(graph: Graph, given: Any, settings: Settings, *, step: bool, as_json: bool) -> None:
     """`given` is the graph's input, or None for a run that is already in `THREAD`."""
     state: dict[str, Any] = {}
-    with _LiveRun(settings) as live:
+    with output_kept_clean(), _LiveRun(settings) as live:
         while True:
             for state in graph.stream(
                 given, THREAD, context={"step": step}, stream_mode="values", output_keys=_RESULT
@@ -117,6 +117,8 @@ class _LiveRun(ExitStack):
         if failure and self._shown:
             home = click.get_current_context().params.get("home")
             command = ["expseek", "resume", self._run_id, *(["--home", home] if home else [])]
+            if tools := click.get_current_context().params.get("tools"):
+                command += ["--tools", tools]
             click.echo(f"\nTo go on from here: {shlex.join(command)}", err=True)
 
     def _print(self, label: str, text: str, style: str) -> None:

@@ -30,6 +30,11 @@ tools_option = click.option(
     metavar="FILE.py:NAME",
     help="Your own list of tools or functions, in place of the built-in ones.",
 )
+agent_option = click.option(
+    "--agent",
+    metavar="FILE.py:NAME",
+    help="Your own agent, made by create_agent with ExperienceMiddleware.",
+)
 metric_option = click.option(
     "--metric", metavar="FILE.py:NAME", help="Your own metric(task, answer), which grades each run."
 )

@@ -2,6 +2,8 @@
 
 import json
 import re
+import sys
+from contextlib import AbstractContextManager, redirect_stdout
 from typing import TYPE_CHECKING
 
 import click
@@ -20,6 +22,11 @@ def console(*, stderr: bool = False) -> "Console":
     from rich.console import Console
 
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def output_kept_clean() -> AbstractContextManager[object]:
+    """Meanwhile, what a user's own code prints goes to standard error."""
+    return redirect_stdout(sys.stderr)
 
 
 def print_json(value: object) -> None:

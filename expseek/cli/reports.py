@@ -2,16 +2,19 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import click
 from rich import box
 from rich.table import Table
 
-from expseek.cli.output import console, print_json, printable
-from expseek.cli.progress import JobProgress
+from expseek.cli.output import console, output_kept_clean, print_json, printable
+from expseek.jobs.learning import RUN_COUNTS
+from expseek.jobs.progress import JobProgress
+from expseek.jobs.reporter import Document, Reporter
 from expseek.knowledge import ENTRY_KINDS, Snapshot
-from expseek.learning.calibration.reporting import as_document, outweighed, summary
+from expseek.learning.calibration.reporting import outweighed, summary
 from expseek.learning.job import Result
 from expseek.learning.learner import Report
 from expseek.settings import STEP_KINDS, StepKind
@@ -19,10 +22,54 @@ from expseek.text import clip, counted, one_line
 
 _FAILURES_SHOWN = 20
 
-_RUN_COUNTS = ("right", "wrong", "unscored", "ungraded")
+
+class Terminal(Reporter):
+    def __init__(self, as_json: bool) -> None:
+        self._as_json = as_json
+
+    @contextmanager
+    def working(self, *, is_shown: bool) -> Iterator[JobProgress]:
+        with output_kept_clean(), super().working(is_shown=is_shown) as progress:
+            yield progress
+
+    def confirms(self, result: Result) -> bool:
+        return _confirmed(result)
+
+    def learned(self, report: Document, result: Result, stored: Snapshot, cost: str) -> None:
+        if self._as_json:
+            print_json(report)
+            return
+        _print_learning(result, stored)
+        _print_job(report)
+        click.echo(f"Cost: {cost}")
+
+    def evaluated(self, report: Document, cost: str) -> None:
+        if self._as_json:
+            print_json(report)
+            return
+        _print_evaluation(report["arms"])
+        _print_groups(report["arms"])
+        _print_job(report)
+        click.echo(f"Cost: {cost}\nTraces and report: {report['traces']}")
 
 
-def print_evaluation(arms: Mapping[str, dict[str, Any]]) -> None:
+def _print_groups(arms: Mapping[str, dict[str, Any]]) -> None:
+    for column, groups in next(iter(arms.values()))["by"].items():
+        for value in groups:
+            click.echo(printable(one_line(f"Where {column} is {clip(value, 80)}:")))
+            within = {arm: figures["by"][column][value] for arm, figures in arms.items()}
+            _table(within, {"n": "n", "unscored": "unscored", "accuracy": "accuracy"}, "{:.1%}")
+            for arm, figures in within.items():
+                _print_differences(arm, figures)
+
+
+def _print_differences(arm: str, figures: Mapping[str, Any]) -> None:
+    for key, other in (("difference", "none"), ("against_unlearned", "unlearned")):
+        if figures[key]:
+            click.echo(f"{arm} against {other}: {_describe_difference(figures[key])}")
+
+
+def _print_evaluation(arms: Mapping[str, dict[str, Any]]) -> None:
     k = next(iter(arms.values()))["k"]
     quality = {"n": "n", "unscored": "unscored", "accuracy": "accuracy", "exact_match": "exact"}
     passing = {"pass_at_k": f"pass@{k}"} if k > 1 else {}
@@ -31,10 +78,7 @@ def print_evaluation(arms: Mapping[str, dict[str, Any]]) -> None:
     click.echo("Means for a run:")
     _table(arms, {**cost, "tokens": "tokens", "seconds": "seconds"}, "{:,.1f}")
     for arm, figures in arms.items():
-        if figures["difference"]:
-            click.echo(f"{arm} against none: {_describe_difference(figures['difference'])}")
-        if gain := figures["against_unlearned"]:
-            click.echo(f"{arm} against unlearned: {_describe_difference(gain)}")
+        _print_differences(arm, figures)
         if figures["score"] not in (None, figures["accuracy"]):
             click.echo(f"{arm}, mean score: {figures['score']:.3f}")
         if figures["confidence"]:
@@ -50,7 +94,7 @@ def print_evaluation(arms: Mapping[str, dict[str, Any]]) -> None:
         _print_failures(figures["failures"], f"{arm}, unscored")
 
 
-def print_job(job: Mapping[str, Any]) -> None:
+def _print_job(job: Mapping[str, Any]) -> None:
     """What `Bench.finish` found."""
     judge, replayed = job["judge"], job["replayed"]
     if judge["trusted"] is False:
@@ -107,7 +151,7 @@ def _table(arms: Mapping[str, dict[str, Any]], columns: dict[str, str], form: st
     console().print(table)
 
 
-def confirmed(result: Result) -> bool:
+def _confirmed(result: Result) -> bool:
     """With nobody to ask, the changes stay a proposal."""
     click.echo(printable(result.diff), err=True)
     if result.validation:
@@ -119,34 +163,9 @@ def confirmed(result: Result) -> bool:
         return False
 
 
-def print_learning(
-    result: Result, stored: Snapshot, progress: JobProgress, job: dict[str, Any], as_json: bool
-) -> None:
+def _print_learning(result: Result, stored: Snapshot) -> None:
     report = result.report
-    if as_json:
-        fits: dict[str, dict[str, Any]] = {}
-        for each in report.calibrations:
-            fits.setdefault(each.model, {})[each.kind] = as_document(each)
-        print_json(
-            {
-                "runs": {name: report.runs[name] for name in (*_RUN_COUNTS, "provisional")},
-                "learned": report.learned,
-                "unusable": report.unusable,
-                "failures": report.failures,
-                "held": report.held,
-                "calibration": next(iter(fits.values()), {}),
-                "calibration_by_model": fits,
-                "validation": result.validation,
-                "proposal": result.proposal,
-                "revision": stored.revision,
-                "entries": {kind: stored.count(kind) for kind in ENTRY_KINDS},
-                "topics": {kind: len(stored.topics(kind)) for kind in STEP_KINDS},
-                "usage": progress.meter.paid,
-                **job,
-            }
-        )
-        return
-    runs = ", ".join(f"{report.runs[name]} {name}" for name in _RUN_COUNTS if report.runs[name])
+    runs = ", ".join(f"{report.runs[name]} {name}" for name in RUN_COUNTS if report.runs[name])
     learned = ", ".join(_tally(event, count) for event, count in sorted(report.learned.items()))
     click.echo(f"Runs: {runs}\nLearned: {learned or 'nothing new'}")
     for line in [*_remarks(report), *_calibration_lines(report)]:
@@ -166,8 +185,6 @@ def print_learning(
     kept = [_bank(stored, kind) for kind in STEP_KINDS]
     kept += [counted(stored.count(kind), kind) for kind in ENTRY_KINDS if kind not in STEP_KINDS]
     click.echo(f"Revision {stored.revision}: {', '.join(kept)}")
-    print_job(job)
-    click.echo(f"Cost: {progress.cost()}")
 
 
 def _calibration_lines(report: Report) -> Iterator[str]:

@@ -9,6 +9,7 @@ from typing import Any
 import orjson
 
 from expseek.errors import InputError
+from expseek.evaluation.groups import grouped
 from expseek.evaluation.metrics import Outcome, outcome_of, paired_difference, summarise
 from expseek.evaluation.rollouts import Bench, Runner, nothing_scored
 from expseek.evaluation.tasks import Task
@@ -33,6 +34,7 @@ ARMS: dict[str, dict[str, Any]] = {
     "skills-only": {"trigger": "never", "briefing": True},
 }
 
+_GROUP_FIGURES = ("n", "runs", "unscored", "accuracy", "score", "exact_match", "f1", "tokens")
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
@@ -41,7 +43,8 @@ def arm_runners(bench: Bench, names: Sequence[str]) -> dict[str, Runner]:
     for name in names or [""]:
         if name not in ARMS:
             raise InputError(f"--arms: there is no arm {name!r}; choose from {', '.join(ARMS)}")
-    temperature = bench.agent.policy.temperature
+    # Unless one is given, a user's agent keeps its model's own.
+    temperature = bench.settings.temperature if bench.own.agent else bench.agent.policy.temperature
     no_runs = NoHistory(bench.agent.traces.folder)
     agents = {UNLEARNED: replace(bench.agent, revision=0, earlier_runs=no_runs)}
     return {
@@ -75,10 +78,29 @@ def compare(
     return {arm: outcomes[place :: len(runners)] for place, arm in enumerate(runners)}
 
 
-def arm_figures(outcomes: Mapping[str, list[Outcome]]) -> dict[str, dict[str, Any]]:
-    return {
-        arm: {**summarise(runs), **_differences(outcomes, arm)} for arm, runs in outcomes.items()
+def arm_figures(
+    outcomes: Mapping[str, list[Outcome]], columns: Sequence[str] = ()
+) -> dict[str, dict[str, Any]]:
+    apart = {
+        column: {arm: grouped(runs, column) for arm, runs in outcomes.items()} for column in columns
     }
+    return {
+        arm: {
+            **summarise(runs),
+            **_differences(outcomes, arm),
+            "by": {column: _group_figures(groups, arm) for column, groups in apart.items()},
+        }
+        for arm, runs in outcomes.items()
+    }
+
+
+def _group_figures(groups: Mapping[str, dict[str, list[Outcome]]], arm: str) -> dict[str, Any]:
+    """`groups` has each arm's outcomes by the value of one column."""
+    figures = {}
+    for value, runs in groups[arm].items():
+        whole, within = summarise(runs), {name: each[value] for name, each in groups.items()}
+        figures[value] = {key: whole[key] for key in _GROUP_FIGURES} | _differences(within, arm)
+    return figures
 
 
 def _differences(outcomes: Mapping[str, list[Outcome]], arm: str) -> dict[str, Any]:
@@ -107,10 +129,10 @@ def save_report(report: Mapping[str, Any], folder: Path) -> None:
         file.write(orjson.dumps(report, option=orjson.OPT_INDENT_2))
 
 
-def check_destination(path: Path, tasks: Path) -> None:
+def check_destination(path: Path, tasks: Path | None) -> None:
     if not path.parent.is_dir():
         raise InputError(f"--csv: there is no folder {path.parent}")
-    if path.exists() and path.samefile(tasks):
+    if tasks and path.exists() and path.samefile(tasks):
         raise InputError("--csv would overwrite the task file: name another")
 
 

@@ -1,21 +1,26 @@
-"""Makes one run of a task: in this process, or on a fleet of LangGraph servers."""
+"""Makes one run of a task: by our graph, by the user's agent, or on LangGraph servers."""
 
 import base64
+import mimetypes
 import threading
 from concurrent.futures import CancelledError
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import openai
+
+from expseek.assignment import Assignment
 from expseek.distributed.fleet import Fleet, RunError
-from expseek.errors import InputError, StoreError
+from expseek.errors import InputError, ServiceError, StoreError
 from expseek.evaluation.grading import failure_of
+from expseek.evaluation.own_agent import OwnAgent
 from expseek.evaluation.tasks import Task
 from expseek.graph import wire
 from expseek.graph.serving import Parcel, expectations_of, unpack
 from expseek.images import read_image_file
 from expseek.messages import check_image_count, question_message
-from expseek.models import meter
+from expseek.models import failures, meter
 from expseek.models.replay import Memory
 from expseek.run import Agent
 from expseek.traces import Trace, new_run_id
@@ -50,6 +55,46 @@ class LocalRuns:
         if not state.get("run_id"):
             return Attempt(None, failure)
         return Attempt(self._traces.take(state["run_id"]), failure)
+
+
+class HostRuns:
+    """The middleware in the user's agent works with the job's settings, knowledge and traces."""
+
+    def __init__(self, host: OwnAgent, agent: Agent, stopped: threading.Event) -> None:
+        self._host, self._agent, self._stopped = host, agent, stopped
+
+    def attempt(self, task: Task, seed: int) -> Attempt:
+        traces = HeldTraces(self._agent.traces.folder)
+        agent = replace(
+            self._agent, traces=traces, settings=self._agent.settings.changed(seed=seed)
+        )
+        state: dict[str, Any] = {}
+        failure: Exception | None = None
+
+        def watch(latest: dict[str, Any]) -> None:
+            state.update(latest)
+            if self._stopped.is_set():
+                raise CancelledError
+
+        try:
+            self._host.call(_input(task), Assignment(agent), watch)
+        except (StoreError, CancelledError):
+            raise
+        except openai.APIError as error:
+            failure = self._explained(error)
+        except Exception as error:  # noqa: BLE001  One task must not end the others.
+            failure = error
+        if "__interrupt__" in state:
+            failure = RuntimeError("the agent paused for a person, whom a job does not have")
+        if not state.get("run_id"):
+            return Attempt(None, failure or RuntimeError("the agent never called its model"))
+        return Attempt(traces.take(state["run_id"]), failure)
+
+    def _explained(self, error: openai.APIError) -> ServiceError:
+        model = self._agent.models.agent
+        key = model.connection.key.get_secret_value() if model.connection.key else ""
+        reason = failures.explain(error, model.connection.model_option, "--", key)
+        return ServiceError(f"{model.name}: {reason}")
 
 
 class RemoteRuns:
@@ -105,4 +150,5 @@ def _input(task: Task) -> dict[str, Any]:
 def _image_block(path: Path) -> dict[str, str]:
     """The file as it is, so that both stores give it the same reference."""
     data = base64.b64encode(read_image_file(path, str(path))).decode()
-    return {"type": "image", "base64": data, "mime_type": "application/octet-stream"}
+    kind = mimetypes.guess_type(path)[0] or "application/octet-stream"
+    return {"type": "image", "base64": data, "mime_type": kind}

@@ -10,7 +10,7 @@ from typing import Any, Protocol, TypeVar
 
 from expseek.distributed.fleet import Fleet
 from expseek.errors import ExpseekError, InputError, ServiceError
-from expseek.evaluation.attempts import LocalRuns, RemoteRuns
+from expseek.evaluation.attempts import HostRuns, LocalRuns, RemoteRuns
 from expseek.evaluation.cache import ResponseCache, fingerprint
 from expseek.evaluation.conditions import reply_conditions
 from expseek.evaluation.grading import Grader, with_grades
@@ -56,8 +56,8 @@ class Bench:
         if not settings.save_traces:
             raise InputError("learn and eval work from saved runs: give --save-traces")
         self.own = own or OwnParts()
-        if settings.server and self.own.tools is not None:
-            raise InputError("a server runs the tools of its own graph: drop --tools or --server")
+        if settings.server and (self.own.agent or self.own.tools is not None):
+            raise InputError("--server runs its own graph, so it takes no --tools and no --agent")
         make_folder(settings.home)
         SavedRuns(settings.home).trim(settings)
         if settings.docs:
@@ -67,11 +67,11 @@ class Bench:
         self.remember = partial(self.cache, kind=None)
         # The job needs its own runs, so the limits on traces wait for the next job or run.
         traces = TraceStore(settings.home / "traces")
-        self.agent = replace(
-            assemble(settings, tools=self.own.tools, remember=self.cache),
-            traces=traces,
-            hides_own_lessons=True,
-        )
+        if host := self.own.agent:
+            agent = host.as_agent(assemble(settings, tools=[]), self.cache)
+        else:
+            agent = assemble(settings, tools=self.own.tools, remember=self.cache)
+        self.agent = replace(agent, traces=traces, hides_own_lessons=True)
         self.grader = Grader(self.agent.models.judge)
         self.fleet = Fleet(settings) if settings.server else None
         self._progress = progress
@@ -113,6 +113,8 @@ class Bench:
             settings=self.settings.changed(**changes),
             revision=agent.knowledge.snapshot(agent.revision).revision,
         )
+        if self.own.agent:
+            return Runner(self, agent, HostRuns(self.own.agent, agent, self._stopped))
         if self.fleet and isinstance(agent.knowledge, Draft):
             self._warn_of_draft()
         elif self.fleet:
@@ -167,7 +169,7 @@ class Bench:
 class Runner:
     bench: Bench
     agent: Agent
-    runs: LocalRuns | RemoteRuns
+    runs: HostRuns | LocalRuns | RemoteRuns
 
     def seed(self, task: Task, number: int) -> int:
         """The same in every arm, and wherever in its file the task stands."""

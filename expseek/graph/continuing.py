@@ -41,6 +41,7 @@ def forked(trace: Trace, at: int, guidance: Guidance | Literal["gate"] | None) -
         usage=cast(Any, {key: usage[key] - unspent[key] for key in unspent}),
         seconds=round(trace.get("seconds", 0) - sum(each["seconds"] for each in dropped), 3),
         node=node,
+        setup=trace.get("setup", {}),
         forked_from=trace["run_id"],
         forked_at=at,
     )
@@ -57,6 +58,7 @@ def state_of(trace: Trace) -> Update:
 def take_up(graph: Graph, agent: Agent, trace: Trace, thread: RunnableConfig, step: bool) -> None:
     """Loads an unfinished run into an empty thread, from which `graph.invoke(None)` goes on."""
     settings, run_id = agent.settings, trace["run_id"]
+    _check_same_tools(trace, agent)
     agent.tools.check()
     run = trace["run"].copy()
     check_can_abstain(settings, run, agent.snapshot(run))
@@ -68,13 +70,28 @@ def take_up(graph: Graph, agent: Agent, trace: Trace, thread: RunnableConfig, st
     run["options"], run["seed"] = options, run["seed"] if settings.seed is None else settings.seed
     if agent.traces.size(run_id) == 0:
         agent.traces.save(trace)
-    changes = {"run": run, "bands": bands, "setup": setup_of(settings), "error": None}
+    changes = {
+        "run": run,
+        "bands": bands,
+        "setup": setup_of(settings, agent.tools.own_names),
+        "error": None,
+    }
     messages: list[AnyMessage] = [question_message(run["question"], run["images"])]
     if steps and _awaits_tools(steps[-1]):
         messages.append(calling_message(run_id, steps[-1]))
     state |= {"messages": messages, "run": run, "bands": bands, "stepping": step}
     state["trace_bytes"] = agent.traces.append(run_id, changes)
     graph.update_state(thread, state, as_node=trace["node"])
+
+
+def _check_same_tools(trace: Trace, agent: Agent) -> None:
+    """A trace has only their names: it never says what code to load."""
+    used, given = trace.get("setup", {}).get("tool_names"), agent.tools.own_names
+    if used is None and given is not None:
+        raise InputError("the run used the built-in tools: drop --tools")
+    if used != given:
+        names = ", ".join(map(str, used or ())) or "none"
+        raise InputError(f"the run used tools of your own ({names}): give the same with --tools")
 
 
 def _forget_guide(step: Step) -> None:

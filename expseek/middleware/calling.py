@@ -5,6 +5,7 @@ All of that goes into the request alone. The agent's own messages stay as they a
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 from uuid import uuid4
 
@@ -25,26 +26,32 @@ from expseek.run import Agent
 
 Handler = Callable[[ModelRequest[Any]], ModelResponse[Any]]
 
+_ASKED_FIELDS = ("logprobs", "top_logprobs", "seed", "temperature")
 _GUIDANCE_TAG = re.compile(r"<(?=\s*/?\s*guidance\b)", re.I)
 
 
 def call_model(
-    request: ModelRequest[Any], handler: Handler, agent: Agent
+    request: ModelRequest[Any], handler: Handler, agent: Agent, seed: int | None
 ) -> tuple[ModelResponse[Any], AIMessage, Reply | None]:
-    """No reply means that the model failed, and other middleware wrote a notice in its place."""
+    """No reply means that the model failed, and other middleware wrote a notice in its place.
+
+    A job gives a `seed`, and its temperature then holds too.
+    """
     model = request.model
     own = getattr(model, "top_logprobs", None) or request.model_settings.get("top_logprobs")
 
     def call(_: object, fields: dict[str, Any]) -> ModelResponse[Any]:
-        if "logprobs" not in fields:
+        asked = {name: fields[name] for name in _ASKED_FIELDS if name in fields}
+        if not asked:
             return handler(request.override(model=with_plain_logprobs(model)) if own else request)
-        asked = {name: fields[name] for name in ("logprobs", "top_logprobs")}
         if isinstance(model, BaseChatOpenAI):  # Settings would also reach a fallback model.
-            quick = with_plain_logprobs(model).model_copy(update=asked)
-            return handler(request.override(model=quick))
+            quick = with_plain_logprobs(model) if own or "logprobs" in asked else model
+            return handler(request.override(model=quick.model_copy(update=asked)))
         return handler(request.override(model_settings={**request.model_settings, **asked}))
 
-    wanted = Request([], 0, top_logprobs=0 if own else agent.settings.top_logprobs)
+    wanted = Request([], 0, seed=seed, top_logprobs=0 if own else agent.settings.top_logprobs)
+    if seed is not None and (temperature := agent.settings.temperature) is not None:
+        wanted = replace(wanted, temperature=temperature, overrides_temperature=True)
     with overheard() as endings:
         response, top_logprobs = agent.models.agent.connection.send(wanted, call)
     replies = (each for each in reversed(response.result) if isinstance(each, AIMessage))

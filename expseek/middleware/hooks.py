@@ -18,10 +18,11 @@ from langchain_core.messages import AIMessage
 from langgraph.runtime import Runtime
 from langgraph.types import Command
 
+from expseek.assignment import Host, assigned_agent, introduce_if_asked
 from expseek.middleware.calling import Handler
 from expseek.middleware.state import Changes, ExperienceState, check_names_are_free, no_run
 from expseek.middleware.stepping import close, next_turn, take_step
-from expseek.models.roles import callers_model, open_models
+from expseek.models.roles import host_models
 from expseek.parallel import in_thread, wait_for
 from expseek.run import Agent, assemble
 from expseek.settings import Settings
@@ -59,7 +60,8 @@ class ExperienceMiddleware(AgentMiddleware[ExperienceState, Any, Any]):
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Handler
     ) -> ExtendedModelResponse[Any]:
-        agent = self._agent_of(request.model)
+        introduce_if_asked(lambda: self._host(request))
+        agent = _as_assigned(self._agent_of(request.model))
         changes = Changes(request.state, agent.traces)
         response = take_step(request, handler, agent, changes)
         return ExtendedModelResponse(response, Command(update=changes.update))
@@ -83,6 +85,7 @@ class ExperienceMiddleware(AgentMiddleware[ExperienceState, Any, Any]):
             agent = self._agents.get(pending["model_key"])
         if agent is None:  # Another process made the call, and only it knows the guide.
             return None
+        agent = _as_assigned(agent)
         changes = Changes(state, agent.traces)
         turn = next_turn(changes, agent, pending)
         return changes.update | ({} if turn is None else {"messages": turn, "jump_to": "model"})
@@ -92,23 +95,35 @@ class ExperienceMiddleware(AgentMiddleware[ExperienceState, Any, Any]):
         return await in_thread(self.after_model, state, runtime)
 
     def after_agent(self, state: ExperienceState, runtime: Runtime[Any]) -> Update:
-        changes = Changes(state, self._agent.traces)
-        close(changes, self._agent)
+        agent = assigned_agent() or self._agent
+        changes = Changes(state, agent.traces)
+        close(changes, agent)
         return changes.update
 
     async def aafter_agent(self, state: ExperienceState, runtime: Runtime[Any]) -> Update:
         return await in_thread(self.after_agent, state, runtime)
 
+    def _host(self, request: ModelRequest[Any]) -> Host:
+        instructions = request.system_message.text if request.system_message else ""
+        return Host(
+            self._agent.settings, request.model, self._guide_model, request.tools, instructions
+        )
+
     def _agent_of(self, chat: LanguageModelLike) -> Agent:
         """Kept, so that what a server refuses is learned once. It holds `chat`, and so its id."""
         with self._lock:
             if id(chat) not in self._agents:
-                models = open_models(self._agent.settings, chat, self._guide_model)
-                # As a model apart from the guide and judge, which then get a digest of the run:
-                # no prompt of ours could extend this agent's own.
-                models = replace(
-                    models, agent=callers_model(chat, self._agent.settings.size("agent"))
-                )
+                models = host_models(self._agent.settings, chat, self._guide_model)
                 settings = self._agent.settings.changed(model=models.agent.name)
                 self._agents[id(chat)] = replace(self._agent, settings=settings, models=models)
             return self._agents[id(chat)]
+
+
+def _as_assigned(own: Agent) -> Agent:
+    """In a job, all is the job's but the model that this request goes to."""
+    if (agent := assigned_agent()) is None:
+        return own
+    if agent.models.agent.name == own.models.agent.name:
+        return agent
+    models = replace(agent.models, agent=own.models.agent)
+    return replace(agent, models=models, settings=agent.settings.changed(model=models.agent.name))

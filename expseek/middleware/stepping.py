@@ -11,6 +11,8 @@ from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMes
 from langgraph.errors import GraphBubbleUp
 
 from expseek import run
+from expseek.assignment import assigned_agent
+from expseek.guidance.gate import step_random
 from expseek.guidance.trouble import stuck
 from expseek.messages import GUIDE_NAME, UnusableQuestionError
 from expseek.middleware import host_messages
@@ -38,9 +40,17 @@ def take_step(
             _log.warning("the agent goes on without guidance: %s", error)
             return handler(request)
     _catch_up(changes, agent, request.messages)
+    seed = None
+    if assigned_agent():  # A job bounds and seeds its runs.
+        taken = len(state["steps"])
+        is_spent = taken >= agent.settings.max_steps
+        if stop := "max_steps" if is_spent else run.limit_reached(state, agent.settings):
+            changes.apply(lambda: Change(stop_reason=stop))
+            return ModelResponse([])
+        seed = step_random(state["run"], taken, "act").getrandbits(31)
     started = time.perf_counter()
     try:
-        response, message, reply = call_model(coached(request, state), handler, agent)
+        response, message, reply = call_model(coached(request, state), handler, agent, seed)
     except (GraphBubbleUp, CancelledError):
         raise
     except Exception as error:

@@ -111,6 +111,8 @@ class Connection:
             length = "max_completion_tokens" if "max_tokens" in refused else "max_tokens"
             fields |= {length: request.max_tokens}
             fields |= {"temperature": request.temperature, "top_p": request.top_p}
+        elif request.overrides_temperature:
+            fields["temperature"] = request.temperature
         if self.server.grammar_field and request.grammar:
             body: Any = request.grammar
             for name in reversed(self.server.grammar_field):

@@ -28,6 +28,8 @@ class Request:
     messages: Sequence[BaseMessage]
     max_tokens: int
     temperature: float = 0.0
+    overrides_temperature: bool = False
+    """Whether a caller's own model gets it too."""
     top_p: float | None = None
     seed: int | None = None
     top_logprobs: int = 0

@@ -1,7 +1,7 @@
 """The three roles, each filled from the settings or by a caller's own chat model."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -59,6 +59,20 @@ def open_models(
     else:
         guide = callers_model(guide_model, settings.size("guide"))
     return Models(agent, guide, helper("judge", settings.judge_model, guide))
+
+
+def host_models(
+    settings: Settings,
+    chat: LanguageModelLike,
+    guide_model: LanguageModelLike | None,
+    remember: Memory | None = None,
+) -> Models:
+    """For the middleware. The agent is a model apart from the guide and the judge.
+
+    They then get a digest of the run: no prompt of ours could extend this agent's own.
+    """
+    models = open_models(settings, chat, guide_model, remember)
+    return replace(models, agent=callers_model(chat, settings.size("agent")))
 
 
 def callers_model(chat: LanguageModelLike, size: Size | None = None) -> Model:

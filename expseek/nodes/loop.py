@@ -56,7 +56,7 @@ def prepare(state: State, agent: Agent) -> Change:
     changed = [new for new, old in zip(stored, state["messages"], strict=True) if new is not old]
     return replace(
         start(stored, agent),
-        setup=setup_of(agent.settings) if agent.tools.are_built_in else None,
+        setup=setup_of(agent.settings, agent.tools.own_names),
         messages=[] if is_subgraph() else changed,  # A host's messages are its own.
     )
 

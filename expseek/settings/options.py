@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from platformdirs import user_data_path
-from pydantic import AliasChoices, Field, SecretStr, ValidationError, field_validator
+from pydantic import AliasChoices, Field, PrivateAttr, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from expseek.errors import InputError
@@ -208,12 +208,15 @@ class Settings(BaseSettings):
         description="The folder for knowledge and traces. Default: the user data folder.",
     )
 
+    _arguments: frozenset[str] = PrivateAttr(frozenset())
+
     def __init__(self, **values: Any) -> None:
         check_variables(Settings.model_fields)
         try:
             super().__init__(**values)
         except ValidationError as error:
             raise InputError(_explain(error)) from None
+        self._arguments = frozenset(values)
 
     @field_validator(
         "trigger", "guide_steps", "guidance", "method", "model_size", "guide_size", mode="before"
@@ -240,6 +243,13 @@ class Settings(BaseSettings):
             except ValidationError as error:
                 raise InputError(_explain(error)) from None
         return copy
+
+    def arguments(self) -> dict[str, Any]:
+        """The values that were chosen for these settings, and not left to the environment."""
+        usual = dict(Settings())
+        return {
+            name: value for name, value in self if name in self._arguments or value != usual[name]
+        }
 
     def endpoint(self, role: Role) -> tuple[str | None, SecretStr | None]:
         """A role's address and key. The agent's key is never sent to another address."""

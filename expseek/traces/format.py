@@ -70,7 +70,7 @@ class Trace(TypedDict):
     node: NotRequired[str]
     """The graph's latest finished node."""
     setup: NotRequired[dict[str, Any]]
-    """The settings, without keys. Absent when they are not enough to run the same agent again."""
+    """The settings without keys, and the names of any own tools. Absent for a host's agent."""
     finished_calls: NotRequired[list[dict[str, Any]]]
     forked_from: NotRequired[str]
     forked_at: NotRequired[int]
@@ -165,12 +165,13 @@ def encode(run_id: str, updates: list[dict[str, Any]], *, starts: bool) -> bytes
     return b"".join(orjson.dumps(update) + b"\n" for update in updates)
 
 
-def setup_of(settings: Settings) -> dict[str, Any]:
+def setup_of(settings: Settings, own_tools: list[str] | None = None) -> dict[str, Any]:
     unset = {"max_tokens"} - settings.model_fields_set  # Given again, it would uncap a tiny model.
     values = settings.model_dump(mode="json", include=_RECORDED - unset)
-    return {
+    setup = {
         name: _LEFT_OUT if _may_hold_a_key(name, value) else value for name, value in values.items()
     }
+    return setup if own_tools is None else {**setup, "tool_names": own_tools}
 
 
 def settings_of(trace: Trace, current: Settings, given: Collection[str]) -> Settings:

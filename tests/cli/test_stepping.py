@@ -132,7 +132,7 @@ def test_bad_forks_are_refused_and_leave_nothing(scripted, cli, home):
         ([run_id, "--at", 1, "--guidance", " "], "empty"),
         ([run_id, "--at", 1, "--guidance", "x", "--no-guidance"], "not both"),
         ([run_id, "--at", 1, "--model", "other"], "keeps its model"),
-        ([foreign, "--at", 1], "another program"),
+        ([foreign, "--at", 1], "tools of your own"),
     ]:
         outcome = cli("fork", *arguments)
         (line,) = outcome.err.splitlines()

@@ -5,9 +5,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeElapsedColumn
 
-from expseek.cli.output import console
 from expseek.models.meter import Meter, metered
 from expseek.text import counted
 
@@ -52,15 +52,15 @@ class JobProgress:
 
 
 @contextmanager
-def job_progress() -> Iterator[JobProgress]:
-    screen = console(stderr=True)
+def job_progress(*, is_shown: bool) -> Iterator[JobProgress]:
+    screen = Console(stderr=True, markup=False, emoji=False, highlight=False, quiet=not is_shown)
     columns = (BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     bars = Progress(
         "{task.description}",
         *columns,
         "{task.fields[cost]}",
         console=screen,
-        disable=not screen.is_terminal,
+        disable=not (is_shown and screen.is_terminal),
     )
     with metered() as meter, bars:
         yield JobProgress(bars, meter)

@@ -1,0 +1,1 @@
+"""`learn` and `eval`, for Python and the command line alike."""
