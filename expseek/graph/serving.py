@@ -17,6 +17,7 @@ from expseek.run import Agent
 from expseek.settings import Settings, flag
 from expseek.tools.documents.scanning import scan
 from expseek.traces import Trace, read_trace
+from expseek.traces.store import NoHistory
 
 # They change what a run does, and a client may not set them.
 _SERVER_SETTINGS = {
@@ -39,6 +40,8 @@ class Expectations(BaseModel):
     judge_model: str | None = None
     revision: int
     token: str
+    has_history: bool = True
+    """Whether earlier runs may give provisional bands."""
     web: bool | None = None
     documents: str | None = None
     """A digest of their names and bytes."""
@@ -54,6 +57,7 @@ def expectations_of(agent: Agent) -> Expectations:
         judge_model=agent.models.judge.name if settings.trigger == "judge" else None,
         revision=knowledge.revision,
         token=knowledge.token,
+        has_history=not isinstance(agent.earlier_runs, NoHistory),
         web=settings.uses_web if settings.docs else settings.web,
         documents=documents_digest(settings),
         settings=settings.model_dump(mode="json", include=given),
@@ -86,6 +90,12 @@ def as_expected(agent: Agent, expected: Expectations) -> Agent:
     if found.token != expected.token:
         raise MismatchError(f"its revision {found.revision} is of another knowledge base")
     return agent
+
+
+def with_expected_history(agent: Agent, expected: Expectations | None) -> Agent:
+    if expected is None or expected.has_history:
+        return agent
+    return replace(agent, earlier_runs=NoHistory(agent.traces.folder))
 
 
 def documents_digest(settings: Settings) -> str | None:

@@ -13,7 +13,7 @@ from langgraph.types import Checkpointer
 
 from expseek.errors import ExpseekError
 from expseek.graph.context import RunOptions, given_options, with_options
-from expseek.graph.serving import as_expected, pack
+from expseek.graph.serving import as_expected, pack, with_expected_history
 from expseek.nodes import loop
 from expseek.parallel import in_thread, on_cancel
 from expseek.recording import Change, Cost, costed, record
@@ -109,6 +109,7 @@ def _go_on(agent: Agent, name: str, node: Node, state: State) -> Update:
     on_cancel(lambda: end_run(state["run_id"]))
     with given_options() as given:
         agent = with_options(agent, state["run"]["options"] | given)
+        agent = with_expected_history(agent, given.get("expects"))
         state = {**state, "stepping": given.get("step", state["stepping"])}
         try:
             change, cost = costed(lambda: node(state, agent))

@@ -67,6 +67,16 @@ def test_a_server_that_cannot_run_the_graph_is_named(
     assert "x-api-key" not in server.requests[0].headers
 
 
+def test_the_unlearned_arm_takes_no_bands_from_a_servers_runs(script, serve, cli):
+    server = serve(running())
+    cli("eval", write_tasks(), "--server", server.url, "--rollouts", 15, *UNGUIDED)
+    arms = ("--arms", "unlearned,full", "--seed", 1, "--json")
+    folder = Path(cli("eval", write_tasks(), "--server", server.url, *arms).json["traces"])
+    for arm, has_bands in (("unlearned", False), ("full", True)):
+        traces = map(read_trace, folder.glob(f"{arm}/*.jsonl"))
+        assert {bool(trace.get("bands")) for trace in traces} == {has_bands}
+
+
 def test_a_task_that_one_server_fails_is_tried_on_the_other(script, serve, cli):
     refused = event("error", {"error": "InputError", "message": "no readable document"})
     servers = [serve(lambda _: refused) for _ in range(2)]

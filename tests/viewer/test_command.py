@@ -108,6 +108,13 @@ def test_damaged_and_missing_runs_leave_the_rest_readable(store, viewer, as_path
         assert (missing.status_code, "Cannot show this" in missing.text) == (404, True), path
 
 
+def test_an_evaluation_shows_the_gain_from_learning(scripted, cli, viewer):
+    scripted(pupil())
+    report = cli("eval", write_tasks(), "--arms", "unlearned,full", "--json").json
+    text = tree(f"{viewer()}/evaluations/{Path(report['traces']).name}").text_content()
+    assert "full against unlearned: +0.0 points" in text
+
+
 def test_a_validation_is_shown_as_an_evaluation(scripted, cli, viewer):
     scripted(pupil(lambda body: "<reference>" in prompt_of(body) or body["seed"] % 2), Teacher())
     held_out = write_tasks(numbered_facts(1), "held.jsonl")
