@@ -1,18 +1,47 @@
-"""The user's verdict on a saved run, for learning without gold answers."""
+"""The user's verdict on a saved run: a grade to learn from, and a correction for later runs."""
 
-from expseek.errors import InputError
+from typing import NamedTuple
+
+from expseek.errors import ExpseekError, InputError
 from expseek.evaluation.matching import exact_match, value_of
+from expseek.guidance import corrections
+from expseek.knowledge import KnowledgeBase
 from expseek.settings import Settings
 from expseek.text import one_line, storable
 from expseek.traces import Grade, Trace
 from expseek.traces.home import SavedRuns
 
 
+class Feedback(NamedTuple):
+    run_id: str
+    grade: Grade
+    correction: str | None
+    """The id of the correction that was stored."""
+    withdrawn: list[str]
+
+
 def give_feedback(
-    run_id: str, *, good: bool, answer: str | None = None, settings: Settings | None = None
+    run_id: str,
+    *,
+    good: bool,
+    answer: str | None = None,
+    why: str | None = None,
+    settings: Settings | None = None,
 ) -> Grade:
-    """Grades a finished run, in place of any earlier grade. `answer` is the right answer."""
-    traces, run_id = SavedRuns((settings or Settings()).home).find(run_id)
+    """Grades a finished run, in place of any earlier grade. `answer` is the right answer.
+
+    For a bad run it is also a correction, with `why` as its reason, in force from the next run.
+    Marking that run good withdraws it.
+    """
+    return take_feedback(run_id, good, answer, why, settings or Settings()).grade
+
+
+def take_feedback(
+    run_id: str, good: bool, answer: str | None, why: str | None, settings: Settings
+) -> Feedback:
+    if why is not None and (good or answer is None):
+        raise InputError("a reason goes with a correction: mark the run bad, and give the answer")
+    traces, run_id = SavedRuns(settings.home).find(run_id)
     trace = traces.get(run_id)
     if trace is None or not trace.get("stop_reason"):
         raise InputError(f"the run {run_id} has not finished, so it has no answer to grade")
@@ -23,9 +52,18 @@ def give_feedback(
         gold=_gold(own, answer, good=good),
         reason=f"the user marked it {'good' if good else 'bad'}",
     )
+    correction = None
+    if answer is not None and not good:
+        correction = corrections.written(run_id, trace["run"], own, grade["gold"][0], why or "")
     others = _other_grades(trace, own, grade)
     traces.note(run_id, {"grade": grade, "earlier_grades": others, "wrong_steps": None})
-    return grade
+    knowledge = KnowledgeBase(settings)
+    try:
+        stored = corrections.store(knowledge, correction) if correction else None
+        withdrawn = corrections.withdraw(knowledge, run_id) if good else []
+    except ExpseekError as error:
+        raise type(error)(f"the grade is saved, but as for the correction: {error}") from error
+    return Feedback(run_id, grade, stored, withdrawn)
 
 
 def _gold(own: str, given: str | None, *, good: bool) -> list[str]:

@@ -61,6 +61,10 @@ class Policy:
         return Briefer(self.models.guide, self.guides_room)
 
     @property
+    def heeds_corrections(self) -> bool:
+        return True
+
+    @property
     def rules(self) -> Rules:
         settings = self.settings
         is_exact = settings.trigger == "always" or "answer" in settings.band
@@ -99,7 +103,11 @@ class PapersPolicy(Policy):
 
     @property
     def briefer(self) -> Briefer:
-        return replace(super().briefer, in_stages=True)
+        return replace(super().briefer, in_stages=True, finds_rules=False)
+
+    @property
+    def heeds_corrections(self) -> bool:
+        return False
 
     @property
     def rules(self) -> Rules:

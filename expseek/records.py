@@ -162,6 +162,14 @@ class Briefing(TypedDict):
     outage: bool
 
 
+class Correction(TypedDict):
+    id: str
+    answer: str
+    why: str
+    wrong: str
+    """The answer that the user marked bad."""
+
+
 class Run(TypedDict):
     question: str
     images: list[str]
@@ -178,6 +186,7 @@ class Run(TypedDict):
     host_tools: NotRequired[list[str]]
     """Under the middleware, a line on each of the agent's tools."""
     host_tool_names: NotRequired[list[str]]
+    correction: NotRequired[Correction]
 
 
 def blank_run(question: str, *, model: str, seed: int = 0) -> Run:

@@ -16,8 +16,8 @@ from langchain_core.language_models import LanguageModelLike
 from langchain_core.messages import AnyMessage, SystemMessage, ToolMessage
 
 from expseek.errors import ExpseekError
-from expseek.guidance import gate, worked
-from expseek.guidance.advisors import finds_mistake
+from expseek.guidance import corrections, gate, worked
+from expseek.guidance.advisors import finds_mistake, repeat_correction
 from expseek.guidance.briefing import has_advice, with_examples
 from expseek.guidance.conclusion import check_can_abstain, conclude, work_of
 from expseek.guidance.consultation import Advice, Consultation
@@ -126,6 +126,9 @@ def start(messages: list[AnyMessage], agent: Agent, host_tools: Schemas | None =
         run["host_tools"] = [clip(describe_tool(tool), _TOOL_CHARS) for tool in host_tools]
         run["host_tool_names"] = [tool["name"] for tool in host_tools]
     check_can_abstain(settings, run, knowledge)
+    is_correctable = agent.policy.heeds_corrections and not agent.hides_own_lessons
+    if is_correctable and (correction := corrections.in_force(run, knowledge)):
+        return Change(run={**run, "correction": correction})  # No briefing could add to it.
     if has_advice(knowledge) and agent.policy.is_briefed:
         pictures = pictures_of(agent.images, run["images"], run)
         run["briefing"] = agent.policy.briefer.brief(run["question"], pictures, knowledge)
@@ -184,7 +187,7 @@ def advise(state: Progress, agent: Agent) -> Change:
     """Nothing that fails here stops the run: the step's notes say what did."""
     step, case = state["steps"][-1], _consultation(state, agent, agent.models.guide)
     try:
-        advice = agent.policy.advisor(case)
+        advice = repeat_correction(case) or agent.policy.advisor(case)
     except ExpseekError as error:
         step, advice = _after_failure(step, f"no guidance: it failed: {error}"), Advice()
     step = {

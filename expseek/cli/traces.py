@@ -71,21 +71,29 @@ def delete(runs: tuple[str, ...], everything: bool, settings: Settings, as_json:
 @run_argument
 @click.option("--good", is_flag=True, help="The run's answer was right.")
 @click.option("--bad", is_flag=True, help="The run's answer was wrong.")
-@click.option("--answer", help="The right answer, which also grades the run's other answers.")
-@with_settings("home")
+@click.option("--answer", help="The right answer. With --bad, later runs of the question give it.")
+@click.option("--why", help="The reason for the right answer, which is shown and cited with it.")
+@with_settings("home", "embedding_model", "embedding_base_url", "chroma_url")
 def feedback(
-    run: str, good: bool, bad: bool, answer: str | None, settings: Settings, as_json: bool
+    run: str,
+    good: bool,
+    bad: bool,
+    answer: str | None,
+    why: str | None,
+    settings: Settings,
+    as_json: bool,
 ) -> None:
-    """Mark a saved run as good or bad, for learn --from-traces."""
+    """Mark a saved run as good or bad, and correct its answer."""
     if good == bad:
         raise InputError("give either --good or --bad")
-    from expseek.feedback import give_feedback
-    from expseek.traces.home import SavedRuns
+    from expseek.feedback import take_feedback
 
-    _, run_id = SavedRuns(settings.home).find(run)
-    grade = give_feedback(run_id, good=good, answer=answer, settings=settings)
-    text = f"Marked {run_id} as {'good' if good else 'bad'}."
-    print_result({"run_id": run_id, "grade": grade}, text, as_json)
+    taken = take_feedback(run, good=good, answer=answer, why=why, settings=settings)
+    lines = [f"Marked {taken.run_id} as {'good' if good else 'bad'}."]
+    if taken.correction:
+        lines.append(f"The correction {taken.correction} is in force from the next run.")
+    lines += [f"Withdrew the correction {id}." for id in taken.withdrawn]
+    print_result(taken._asdict(), "\n".join(lines), as_json)
 
 
 def open_traces(settings: Settings) -> "TraceStore":

@@ -30,9 +30,10 @@ def reply_conditions(settings: Settings) -> str:
 def rollout_conditions(agent: Agent, knowledge: Snapshot, own_code: str) -> str:
     """Not the seed, which adds rollouts, nor learned lessons, which every `learn` changes."""
     settings = agent.settings
+    advised_by = [*knowledge.experiences("advice"), *knowledge.experiences("worked")]
     briefed_from = [
         entry.text
-        for entry in (*knowledge.entries("experience"), *knowledge.entries("skill"))
+        for entry in (*advised_by, *knowledge.entries("skill"))
         if entry.origin != "learned" and agent.policy.is_briefed
     ]
     return fingerprint(

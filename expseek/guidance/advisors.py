@@ -6,7 +6,7 @@ from expseek.guidance import replies
 from expseek.guidance.consultation import Advice, Advisor, Consultation, Topics, lesson_as_it_stands
 from expseek.models.request import Reply
 from expseek.prompts import as_text, numbered, render
-from expseek.protocol.transcript import example_text
+from expseek.protocol.transcript import correction_text, example_text
 from expseek.records import Guidance
 from expseek.text import clip, one_line
 
@@ -70,6 +70,13 @@ def with_worked_step(advisor: Advisor, case: Consultation) -> Advice:
         [*guidance["lessons"], example["id"]],
     )
     return replace(advice, guidance={**guidance, "text": text, "lessons": lessons})
+
+
+def repeat_correction(case: Consultation) -> Advice | None:
+    """All the guidance that a corrected run gets. A guide would argue from the documents."""
+    if not (correction := case.run.get("correction")):
+        return None
+    return Advice(Guidance(text=correction_text(case.run), topics=[], lessons=[correction["id"]]))
 
 
 def finds_mistake(case: Consultation) -> bool | None:

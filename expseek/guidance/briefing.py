@@ -7,7 +7,7 @@ from pydantic import Field
 
 from expseek.errors import ExpseekError, UnreadableReplyError
 from expseek.guidance.skill_reader import OPENING_CHARS, SkillReader, has_more
-from expseek.knowledge import Entry, Snapshot
+from expseek.knowledge import Entry, Match, Snapshot
 from expseek.models.model import Model
 from expseek.models.profiles import Profile
 from expseek.parallel import parallel_map
@@ -20,6 +20,7 @@ from expseek.text import clip, first_words, one_line
 EXPERIENCE_WORDS = 64
 _A_SUBTASK = 3
 _LEAST_COSINE = 0.1
+_LEAST_COSINE_OF_A_RULE = 0.25
 _QUESTION_CHARS = 4000
 _OVERLAP_CHARS = 400
 _PARTS_AT_ONCE = 8
@@ -65,10 +66,12 @@ class Briefer:
     room: Profile
     in_stages: bool = False
     """Experiences and the skill are then adapted in a call each."""
+    finds_rules: bool = True
+    """The user's own experiences are then searched by the question too, and come first."""
 
     def brief(self, question: str, pictures: list[Picture], knowledge: Snapshot) -> Briefing:
-        knowledge = knowledge.only("advice")
-        return _Recall(question, pictures, knowledge, self.model, self.room, self.in_stages).brief()
+        advice, how = knowledge.only("advice"), (self.in_stages, self.finds_rules)
+        return _Recall(question, pictures, advice, self.model, self.room, *how).brief()
 
 
 @dataclass
@@ -81,6 +84,7 @@ class _Recall:
     model: Model
     room: Profile
     in_stages: bool
+    finds_rules: bool
     notes: list[str] = field(default_factory=list)
     outage: bool = False
 
@@ -127,14 +131,25 @@ class _Recall:
                 for query in subtasks or [question]
                 for match in self.knowledge.search(query, "experience", _A_SUBTASK)
             ]
+            rules = self._rules(question)
             skills = self.knowledge.search(" ".join([*subtasks, question]), "skill", 1)
         except ExpseekError as error:
             self._note("nothing was retrieved", error)
             return [], None
         found.sort(key=lambda match: -match.score)
-        experiences = list({m.entry.id: m.entry for m in found if m.score >= least}.values())
+        experiences = list(
+            {m.entry.id: m.entry for m in [*rules, *found] if m.score >= least}.values()
+        )
         most = self.room.experiences
         return experiences[:most], next((m.entry for m in skills if m.score >= least), None)
+
+    def _rules(self, question: str) -> list[Match]:
+        """Subtasks leave out the names and things that a user's rule is about."""
+        if not self.finds_rules:
+            return []
+        own = self.knowledge.only("advice", users=True)
+        matches = own.search(question, "experience", _A_SUBTASK)
+        return [match for match in matches if match.score >= _LEAST_COSINE_OF_A_RULE]
 
     def _passages(self, skill: Entry | None) -> str:
         """They follow the adapted skill word for word, so that no rewrite can lose a rule."""

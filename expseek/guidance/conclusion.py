@@ -9,6 +9,7 @@ import orjson
 from expseek.errors import InputError
 from expseek.guidance.confidence import features, fitted_for, holds_for, probability
 from expseek.guidance.evidence import cite, is_unsupported, is_yes_or_no
+from expseek.guidance.following import follows_correction
 from expseek.knowledge import Snapshot
 from expseek.records import Conclusion, Run, Step, StopReason, best_answer, no_conclusion
 from expseek.settings import Settings
@@ -49,14 +50,18 @@ def conclude(
         fit = fitted_for(run, steps, knowledge)
         if fit and (values := features(run, steps, answered[-1])):
             conclusion["confidence"] = round(probability(fit.weights, values), 4)
-    if answer and (conclusion["confidence"] or 0) < (settings.min_confidence or 0):
+    is_users = follows_correction(answer, run)
+    is_unsure = (conclusion["confidence"] or 0) < (settings.min_confidence or 0)
+    if answer and is_unsure and not is_users:
         return conclusion | {
             "answer": DONT_KNOW,
             "withheld": answer,
             "stop_reason": "low_confidence",
         }
     conclusion["answer"], conclusion["citations"] = answer, cite(answer, run, steps)
-    if conclusion["citations"]:  # Words can show what a yes or no is about, but not which it is.
+    if is_users:
+        conclusion["supported"] = True
+    elif conclusion["citations"]:  # Words can show what a yes or no is about, but not which it is.
         conclusion["supported"] = None if is_yes_or_no(answer, run["question"]) else True
     elif answer and is_unsupported(answer, run, steps):
         conclusion["supported"] = False

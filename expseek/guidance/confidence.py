@@ -3,6 +3,7 @@
 import math
 
 from expseek.guidance import evidence
+from expseek.guidance.following import follows_correction
 from expseek.knowledge import Calibration, Snapshot
 from expseek.records import Run, Step
 from expseek.text import count_words, terms
@@ -18,10 +19,13 @@ _SHORT_ANSWER_WORDS = 6
 
 
 def features(run: Run, steps: list[Step], index: int) -> Features | None:
-    """Of the answer at `index`, in the light of all `steps`. None if the entropy is unknown."""
+    """Of the answer at `index`, in the light of all `steps`.
+
+    None if the entropy is unknown, or if the user gave the answer, so that it says nothing.
+    """
     answers = [step for step in steps if step["answer"]]
     entropy, answer = answers[0]["entropy"], steps[index]["answer"] or ""
-    if entropy is None:
+    if entropy is None or follows_correction(answer, run):
         return None
     said = evidence.content_words(answer)
     return {

@@ -11,6 +11,7 @@ from cachetools import LRUCache, cached
 from py_rust_stemmers import SnowballStemmer
 from text_to_num import alpha2digit
 
+from expseek.guidance.following import citation_of, follows_correction
 from expseek.records import Citation, Passage, Run, Step, run_images
 from expseek.text import STOP_WORDS, count_words, terms
 from expseek.tools.passages import sentences
@@ -87,6 +88,8 @@ def only_wraps(answer: str, words: str, question: str) -> bool:
 
 def is_supported(answer: str, run: Run, steps: list[Step]) -> bool:
     """Whether most words that the answer adds to the question were read, and every number."""
+    if follows_correction(answer, run):
+        return True
     texts = list(map(source_text, _read(steps)))
     texts += [text for turn in run["earlier_turns"] for text in (turn["question"], turn["answer"])]
     sources = [passage["source"] for passage in _read(steps)]
@@ -137,6 +140,8 @@ def _claim(answer: str, run: Run, steps: list[Step]) -> set[str]:
 
 def cite(answer: str, run: Run, steps: list[Step]) -> list[Citation]:
     """The fewest read sentences that hold a supported answer's words."""
+    if follows_correction(answer, run):
+        return [citation_of(run["correction"])]
     if not answer or not is_supported(answer, run, steps):
         return []
     answer = _with_operands(answer, run["question"], steps)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from expseek.guidance.following import follows_correction
 from expseek.guidance.trouble import sign_of_trouble
 from expseek.knowledge import Snapshot
 from expseek.models.entropy import SIGNALS
@@ -74,6 +75,8 @@ def decide(
         return gate("cooldown", 0.0, "cooldown: the step before was guided")
     if rules.lets_answers_stand and _stood_by(steps):
         return gate("confirmed", 0.0, "confirmed: this answer was already guided, and it stood")
+    if follows_correction(step["answer"] or "", run):
+        return gate("confirmed", 0.0, "confirmed: this answer follows the user's correction")
     if last:
         return gate("budget", 0.0, "budget: no step is left to act on guidance")
     if rules.trigger == "always":

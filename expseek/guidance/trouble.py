@@ -6,6 +6,7 @@ from functools import cache, lru_cache
 import orjson
 
 from expseek.guidance.evidence import echoes, is_supported, is_unsupported
+from expseek.guidance.following import follows_correction
 from expseek.prompts import render
 from expseek.protocol.transcript import call_text
 from expseek.records import Run, Step, StopReason, ToolCall, run_images
@@ -34,7 +35,11 @@ def sign_of_trouble(run: Run, steps: list[Step]) -> str | None:
     *earlier, step = steps
     if step["answer"] is not None:
         doubted = sum(past["kind"] == "answer" and bool(past["guidance"]) for past in earlier)
-        if doubted >= _MOST_DOUBTED_ANSWERS or run_images(run, earlier):
+        if doubted >= _MOST_DOUBTED_ANSWERS or follows_correction(step["answer"], run):
+            return None
+        if "correction" in run:
+            return "the answer departs from the user's correction"
+        if run_images(run, earlier):
             return None
         if is_unsupported(step["answer"], run, earlier):
             return "the answer is unsupported by anything read"

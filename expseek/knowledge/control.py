@@ -7,7 +7,7 @@ from expseek.errors import InputError
 from expseek.knowledge.base import KnowledgeBase
 from expseek.knowledge.formats import MOST_ENTRY_CHARS
 from expseek.knowledge.formats.parsing import naming
-from expseek.knowledge.records import ENTRY_TYPES, Calibration, Entry
+from expseek.knowledge.records import ENTRY_TYPES, Calibration, Entry, Experience
 from expseek.knowledge.snapshot import Contents
 
 
@@ -16,7 +16,7 @@ def add(knowledge: KnowledgeBase, kind: str, fields: Mapping[str, object]) -> tu
     entry = _written(kind, fields)
     with knowledge.writing([entry]) as transaction:
         present = Contents(transaction, transaction.latest()).entries(entry.kind)
-        if same := [other for other in present if other.content == entry.content]:
+        if same := [other for other in present if _says_the_same(other, entry)]:
             entry = same[0].model_copy(update={"origin": "user"})
         elif transaction.records(transaction.latest().number, [entry.id]):
             entry = entry.model_copy(update={"id": secrets.token_hex(8)})
@@ -54,6 +54,11 @@ def revert(knowledge: KnowledgeBase, revision: int) -> int:
     with knowledge.writing() as transaction:
         change = transaction.difference(transaction.latest().number, target)
         return transaction.revise(f"Revert to revision {target}", change.by_id())
+
+
+def _says_the_same(one: Entry, other: Entry) -> bool:
+    forms = {each.form for each in (one, other) if isinstance(each, Experience)}
+    return one.content == other.content and len(forms) < 2
 
 
 def _written(kind: str, fields: Mapping[str, object]) -> Entry:

@@ -28,7 +28,7 @@ from expseek.text import storable
 EntryKind = Literal["process", "answer", "experience", "skill"]
 ENTRY_KINDS: tuple[EntryKind, ...] = ("process", "answer", "experience", "skill")
 Method = Literal["default", "paper"]
-Form = Literal["advice", "worked"]
+Form = Literal["advice", "worked", "correction"]
 Fitted = Literal["process", "answer", "confidence"]
 
 
@@ -118,20 +118,32 @@ class Triplet(_Entry):
         )
 
 
+class Mistake(Frozen):
+    """The answer that a correction overrules."""
+
+    answer: OptionalText = ""
+    why: OptionalText = ""
+    context: str = ""
+    """A digest of the question's images and earlier turns, if it had any."""
+
+
 class Experience(_Entry):
     """What to do, and when."""
 
-    attachments = ("form",)
+    attachments = ("form", "corrects")
 
     kind: Literal["experience"] = "experience"
     form: Form = "advice"
-    """A `worked` one has a question as its condition, and the calls and answer as its action."""
+    """A `worked` one has a question as its condition, and the calls and answer as its action.
+    A `correction` has a question, and the answer that the user gave for it."""
     condition: OptionalText = ""
     action: Text
+    corrects: Mistake | None = None
 
     @property
     def text(self) -> str:
-        return f"{self.condition}\n{self.action}".lstrip()
+        why = f"\nWhy: {self.corrects.why}" if self.corrects and self.corrects.why else ""
+        return f"{self.condition}\n{self.action}{why}".lstrip()
 
 
 def _inside_folder(path: str) -> str:

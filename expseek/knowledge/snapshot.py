@@ -143,10 +143,14 @@ class Snapshot(Contents):
         narrowed._hidden = self._hidden | {t.id for t in self._starters if t.kind in built}
         return narrowed
 
-    def only(self, form: Form) -> "Snapshot":
-        """Its `search` finds no experience of another form."""
+    def only(self, form: Form, *, users: bool = False) -> "Snapshot":
+        """Its `search` finds no experience of another form, and with `users` only the user's."""
         narrowed = copy(self)
-        others = {each.id for each in self._experiences() if each.form != form}
+        others = {
+            each.id
+            for each in self._experiences()
+            if each.form != form or (users and each.origin != "user")
+        }
         narrowed._hidden = self._hidden | others
         return narrowed
 

@@ -20,7 +20,7 @@ from expseek.models.overhearing import overheard
 from expseek.models.plain_logprobs import with_plain_logprobs
 from expseek.models.request import Reply, Request
 from expseek.prompts import as_text, render
-from expseek.protocol.transcript import example_text, response_text
+from expseek.protocol.transcript import correction_text, example_text, response_text
 from expseek.records import Step, examples_of
 from expseek.run import Agent
 
@@ -82,6 +82,8 @@ def coached(request: ModelRequest[Any], state: Tracked) -> ModelRequest[Any]:
     notes = [briefing["text"] if briefing else "", *map(example_text, examples_of(state["run"]))]
     if shown := "\n\n".join(filter(None, notes)):
         added += "\n\n" + render("briefing", notes=as_text(shown))
+    if correction := correction_text(state["run"]):
+        added += "\n\n" + correction
     system = request.system_message or SystemMessage("")
     guidance = {
         step["result_id"]: guidance_text(step)

@@ -216,6 +216,8 @@ def _size(messages: list[BaseMessage]) -> int:
 def _allowed(frame: Frame, run: Run, steps: list[Step]) -> Allowed:
     if not frame.tools:
         return "answer"
+    if "correction" in run:  # A small model believes whatever it has read last.
+        return "answer" if frame.coached else "either"
     if not steps:
         return "either" if run_images(run, []) else "call"
     # Left to itself, a small model that has repeated an action goes on repeating it.

@@ -121,7 +121,9 @@ def conversation(
         messages.append(AIMessage(said if turn["answer"] else "(no reply)"))
     dropped = max(0, trimmed - len(turns))
     gap = f"(Your first {dropped} steps are left out for lack of room.)" if dropped else ""
-    heard, shown = _paragraphs(for_question, as_text(run["question"]), gap), run["images"]
+    correction = correction_text(run)
+    heard = _paragraphs(for_question, as_text(run["question"]), correction, gap)
+    shown = run["images"]
     has_read = False
     for step in steps[dropped:]:
         withdrawn = proposal_of(step) is not None
@@ -133,7 +135,7 @@ def conversation(
         ends_with_advice = step["guidance"] and not step["guidance"].get("quotes")
         if frame.coached and has_read and not ends_with_advice:
             question = as_text(clip(run["question"], _RESTATED_CHARS))
-            heard += "\n" + render("question_again", question=question)
+            heard += "\n" + (correction or render("question_again", question=question))
     return [*messages, user(_paragraphs(heard, closing), shown)]
 
 
@@ -145,6 +147,13 @@ def _as_turns(example: Example) -> list[BaseMessage]:
         messages += [AIMessage(step_text(calling)), HumanMessage(_as_data(step["result"]))]
     answering = new_step(0, thought=render("worked_answer"), answer=example["steps"][-1]["result"])
     return [*messages, AIMessage(step_text(answering))]
+
+
+def correction_text(run: Run) -> str:
+    if not (correction := run.get("correction")):
+        return ""
+    why = correction["why"] and f"\nWhy: {correction['why']}"
+    return render("correction", answer=as_text(correction["answer"]), why=as_text(why))
 
 
 def example_text(example: Example) -> str:

@@ -219,6 +219,7 @@ def _trace_rows(run_id: str, stamp: str | None, trace: Trace) -> _Rows:
     steps: list[Any] = trace["steps"]
     used = [id for step in steps if step["guidance"] for id in step["guidance"]["lessons"]]
     used += (run.get("briefing") or {}).get("used", [])
+    used += [run["correction"]["id"]] if "correction" in run else []
     return {
         "runs": [_run_row(summary_of(run_id, trace), stamp)],
         "uses": [(run_id, id) for id in used],

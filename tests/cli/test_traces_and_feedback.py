@@ -196,4 +196,4 @@ def test_a_limit_on_saved_runs_counts_only_graded_questions(scripted, cli, store
         cli("feedback", run, "--bad", "--answer", "1875")
     printed = cli("learn", "--from-traces", "--limit", 1, "--only", "banks").out
     assert "Runs: 1 wrong\nLearned: 1 answer triplet, 1 failed run taught" in printed
-    assert "1 answer triplet in 1 topic, 0 experiences" in printed
+    assert "1 answer triplet in 1 topic, 2 experiences" in printed  # The two corrections.

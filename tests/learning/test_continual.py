@@ -37,7 +37,7 @@ def test_feedback_on_saved_runs_is_learned_from_once(scripted, cli):
     report = cli("learn", "--from-traces", "--json").json
     assert (report["runs"]["wrong"], report["runs"]["ungraded"]) == (1, 1)
     assert own(cli, "answer")[0]["sources"] == [{"run_id": marked["run_id"], "step": 1}]
-    assert len(own(cli, "experience")) == 1
+    assert [each["form"] for each in own(cli, "experience")] == ["correction", "advice"]
     assert cli("learn", "--from-traces", "--json").json["learned"] == {}
 
 

@@ -8,6 +8,7 @@ from expseek.cli.kb.records import KINDS, open_knowledge, row, store_settings
 from expseek.cli.kb.revisions import show_proposal
 from expseek.cli.output import print_json, printable
 from expseek.cli.traces import open_traces
+from expseek.errors import InputError
 from expseek.settings import Settings
 from expseek.text import clip, one_line
 
@@ -20,10 +21,15 @@ _kind_option = click.option("--kind", type=KINDS, help="Only this collection.")
 
 @click.command("list")
 @_kind_option
+@click.option("--corrections", is_flag=True, help="Only the corrections that feedback has stored.")
 @store_settings
-def list_entries(kind: Any, settings: Settings, as_json: bool) -> None:
+def list_entries(kind: Any, corrections: bool, settings: Settings, as_json: bool) -> None:
     """List the entries."""
-    _print([(entry, {}) for entry in open_knowledge(settings).snapshot().entries(kind)], as_json)
+    if corrections and kind not in (None, "experience"):
+        raise InputError("corrections are experiences: leave out --kind")
+    snapshot = open_knowledge(settings).snapshot()
+    entries = snapshot.experiences("correction") if corrections else snapshot.entries(kind)
+    _print([(entry, {}) for entry in entries], as_json)
 
 
 @click.command()
@@ -108,10 +114,12 @@ def _source_line(source: dict[str, Any]) -> str:
 
 
 def _heading(record: "Record", *notes: str) -> str:
-    from expseek.knowledge import Calibration
+    from expseek.knowledge import Calibration, Experience
 
     if isinstance(record, Calibration):
         facts = ["band"]
     else:
         facts = [record.kind, record.origin, *["pinned"] * record.pinned]
+    if isinstance(record, Experience) and record.form != "advice":
+        facts.insert(1, record.form)
     return click.style(printable(f"{record.id} ({', '.join([*facts, *notes])})"), bold=True)
