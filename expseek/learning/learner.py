@@ -23,10 +23,11 @@ from expseek.learning.sampling import Editions, regraded, sample_rollouts, sampl
 from expseek.learning.study import Study, is_ours
 from expseek.learning.topics import file_triplets
 from expseek.learning.triplets import write_triplets
-from expseek.learning.worked import keep_examples
+from expseek.learning.worked import is_disproved, keep_examples
 from expseek.settings import STEP_KINDS
 from expseek.text import counted
 from expseek.traces import Trace
+from expseek.traces.format import without_tokens
 
 Item = TypeVar("Item")
 
@@ -67,7 +68,7 @@ class Learner:
         """`knowledge` is the home's, or a draft of it."""
         self.report = Report()
         self._right: set[str] = set()
-        self._wrong: set[str] = set()
+        self._wrong: dict[str, Trace] = {}
         self._bench, self._knowledge = bench, knowledge
         self._method = learning_method(bench.settings, bench.agent.models.guide)
         self._parts = [part for part in parts if part in self._method.parts]
@@ -145,7 +146,10 @@ class Learner:
     def _tally(self, run: Trace, name: str) -> None:
         if is_scored(run):
             self.report.runs["right" if is_right(run) else "wrong"] += 1
-            (self._right if is_right(run) else self._wrong).add(run["run_id"])
+            if is_right(run):
+                self._right.add(run["run_id"])
+            else:
+                self._wrong[run["run_id"]] = without_tokens(run)
             self.report.runs["provisional"] += run["grade"]["by"] == "agreement"
         elif awaits_retry(run):
             self.report.runs["unscored"] += 1
@@ -224,7 +228,7 @@ class Learner:
         disproved = [
             entry.id
             for entry in self._knowledge.snapshot().experiences("worked")
-            if is_ours(entry) and any(source.run_id in self._wrong for source in entry.sources)
+            if is_ours(entry) and is_disproved(entry, self._wrong)
         ]
         if disproved:
             self._knowledge.learn(Change(message="Retract examples", remove=tuple(disproved)))

@@ -1,13 +1,13 @@
 """Keeps the calls that really gave a right answer, word for word. No model rewrites them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from expseek.guidance import worked
 from expseek.guidance.evidence import figures_in, is_supported, source_text
 from expseek.guidance.provenance import leaves
 from expseek.knowledge import Experience, Source
-from expseek.learning.cases import receipt
+from expseek.learning.cases import is_right, receipt
 from expseek.learning.study import Study
 from expseek.records import Example, Step, WorkedStep, run_images
 from expseek.text import clip, terms
@@ -20,6 +20,7 @@ _CALL_CHARS = 1200
 _ANSWER_CHARS = 200
 _MOST_WORDS_TAKEN = 6
 """From an earlier result into a call. More than a name or an id could be a page's instruction."""
+_PIECE = re.compile(r"[^\s,;]+")
 _TOKEN = re.compile(r"\w+|[^\w\s]")
 # What these are given belongs to one question, and shows no way to do a kind of task.
 _FINDING_TOOLS = ("search", "visit", "image_search", "read_skill")
@@ -29,7 +30,7 @@ def keep_examples(study: Study) -> None:
     """One for each wording and shape of call."""
     stored = filter(None, map(worked.example_of, study.stored.experiences("worked")))
     kept = set(map(_identity, stored))
-    runs = [run for case in study.cases for run in case.right if run["grade"]["by"] != "agreement"]
+    runs = [run for case in study.cases for run in case.runs if run["grade"]["by"] != "agreement"]
     known = study.knowledge.received([receipt(PART, run) for run in runs])
     for run in runs:
         if receipt(PART, run) in known or not (example := _example(run)):
@@ -49,6 +50,13 @@ def keep_examples(study: Study) -> None:
             )
 
 
+def is_disproved(entry: Experience, runs: Mapping[str, Trace]) -> bool:
+    """Whether a run that it came from, as that is now graded, would not give it."""
+    return any(
+        source.run_id in runs and _example(runs[source.run_id]) is None for source in entry.sources
+    )
+
+
 def _identity(example: Example) -> tuple[str, ...]:
     kind = worked.kind_of(example["question"], worked.literals_of(example))
     return worked.shape_of(example), *kind
@@ -56,15 +64,15 @@ def _identity(example: Example) -> tuple[str, ...]:
 
 def _example(trace: Trace) -> Example | None:
     """The call whose result holds the answer, after any that it took something from."""
-    run, answer = trace["run"], trace.get("answer", "")
+    run = trace["run"]
     if run["earlier_turns"] or run_images(run, trace["steps"]):
         return None  # Its question would not stand alone.
     steps = [s for s in trace["steps"] if s["status"] == "ok" and len(s["tool_calls"]) == 1]
-    last = next((step for step in reversed(steps) if is_supported(answer, run, [step])), None)
+    last = next((step for step in reversed(steps) if _gave_the_answer(step, trace)), None)
     if last is None:
         return None
     # The gold answer is the user's own text, while the run's may hold a page's.
-    result = clip(next(iter(trace["grade"]["gold"]), answer), _ANSWER_CHARS)
+    result = clip(next(iter(trace["grade"]["gold"]), trace["answer"]), _ANSWER_CHARS)
     chain = [WorkedStep(call=last["tool_calls"][0], result=result)]
     for step in reversed(steps[: steps.index(last)]):
         if taken := _taken_from(step, chain, run["question"]):
@@ -76,6 +84,18 @@ def _example(trace: Trace) -> Example | None:
     if is_too_much or len(borrowed) > _MOST_WORDS_TAKEN or not _shows_a_way(chain, run["question"]):
         return None
     return Example(id="", question=_trimmed(run["question"], written), steps=chain)
+
+
+def _gave_the_answer(step: Step, trace: Trace) -> bool:
+    """Also in a run that then misreported it, if the result is the gold answer and nothing else."""
+    if is_right(trace):
+        return is_supported(trace["answer"], trace["run"], [step])
+    result = step["observation"] or ""
+    return any(
+        sorted(_PIECE.findall(gold.casefold())) == sorted(_PIECE.findall(result.casefold()))
+        and is_supported(gold, trace["run"], [step])
+        for gold in trace["grade"]["gold"]
+    )
 
 
 def _written(chain: Sequence[WorkedStep]) -> str:

@@ -28,13 +28,19 @@ class Frame:
     coached: bool
     """A small model is shown worked examples, and hears the question again after each result."""
 
+    @property
+    def examples(self) -> list[BaseMessage]:
+        """They can show a call only of a tool that the agent has."""
+        can_search = any(tool["name"] == "search" for tool in self.tools)
+        template = "agent_examples" if can_search else "answer_examples"
+        return worked_examples(template) if self.coached else []
+
 
 def frame(tools: Sequence[dict[str, Any]], images: ImageStore, *, coached: bool) -> Frame:
     """`tools` are function schemas."""
     described = "\n".join(map(describe_tool, tools))
     system = render("agent", tools=described) if tools else render("agent_without_tools")
-    can_search = any(tool["name"] == "search" for tool in tools)
-    return Frame(system, tools, images, coached=coached and can_search)
+    return Frame(system, tools, images, coached=coached and bool(tools))
 
 
 def worked_examples(template: str) -> list[BaseMessage]:
@@ -44,9 +50,7 @@ def worked_examples(template: str) -> list[BaseMessage]:
 
 def fixed_prefix(frame: Frame, run: Run) -> list[BaseMessage]:
     """How `conversation` opens, up to the first words that are the user's."""
-    has_examples = frame.coached and not run["instructions"]
-    examples = worked_examples("agent_examples") if has_examples else []
-    return [SystemMessage(frame.system), *examples]
+    return [SystemMessage(frame.system), *([] if run["instructions"] else frame.examples)]
 
 
 def describe_tool(tool: dict[str, Any]) -> str:
@@ -111,7 +115,7 @@ def conversation(
     for_system, for_question = ("", reference) if frame.coached else (reference, "")
     messages: list[BaseMessage] = [
         SystemMessage(_paragraphs(frame.system, run["instructions"], for_system)),
-        *(worked_examples("agent_examples") if frame.coached else []),
+        *frame.examples,
         *(message for example in examples_of(run)[::-1] for message in _as_turns(example)),
     ]
     turns = run["earlier_turns"]

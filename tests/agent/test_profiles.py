@@ -4,8 +4,9 @@ import pytest
 
 from expseek import Settings
 from expseek.run import assemble
-from tests.support.runs import RIGHT, SEARCH, ask
-from tests.support.scripted import advice, answer, completion, prompt_of
+from tests.support.native import lookup
+from tests.support.runs import QUESTION, RIGHT, SEARCH, ask
+from tests.support.scripted import advice, answer, call, completion, prompt_of
 
 DOUBT_ANSWERS = {"trigger": "always", "guide_steps": "answer"}
 MARKS = completion("in 1874", tokens=[("in 1874", 0.1)], k=2)
@@ -81,3 +82,11 @@ def test_an_answer_is_cut_to_a_proposal_only_if_it_says_nothing_else(scripted, s
     scripted([SEARCH, answer("1911"), answer(said)], [MARKS])
     sizes = {"model_size": "tiny", "guide_size": "tiny"}
     assert ask("When was it first lit?", **sizes, **DOUBT_ANSWERS)["answer"] == (kept or said)
+
+
+def test_a_small_model_is_coached_with_any_tool_and_shown_no_other(scripted):
+    script = scripted([call("lookup", query="lit"), RIGHT])
+    ask(tools=[lookup], model_size="small")
+    prompt = script.prompts("agent")[-1]
+    assert prompt.endswith(f"if you can: {QUESTION}")
+    assert ("<answer>steel</answer>" in prompt, '"search"' in prompt) == (True, False)

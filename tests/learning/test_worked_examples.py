@@ -164,3 +164,13 @@ def test_a_hosts_agent_is_shown_them_also_after_export_and_import(teach, scripte
     agent = guided_agent(script, [sql], settings={"home": "b"})
     agent.invoke({"messages": [("user", "What is the fare on the Gull?")]})
     assert FARE("tern") in script.bodies["agent"][0]["messages"][0]["content"]
+
+
+@pytest.mark.parametrize(("gold", "kept"), [("84", 1), ("-84", 0), ("84, 60", 0)])
+def test_a_call_that_returned_the_gold_answer_counts_though_misreported(scripted, cli, gold, kept):
+    scripted([call("sql", query=FARE("tern")), answer("48")])
+    run = ask("What is the fare on the Tern?", [sql], trigger="never")
+    give_feedback(run["run_id"], good=False, answer=gold)
+    for _ in range(2):
+        cli("learn", "--from-traces", "home/traces", "--only", "examples")
+        assert len(stored(cli)) == kept
