@@ -11,9 +11,12 @@ TEXT_RULES = r"""
 line ::= [^<\n ] ([^<\n] | "<" [ =0-9])*
 text ::= [^<\n ] ([^<] | "<" [ =0-9])*
 """
+# A string may close no brace before it opens one. A small model forgets a string's closing quote,
+# ends its call inside the string, and then writes on until it is cut off.
 _JSON_RULES = r"""
 value ::= string | number | boolean | array | object | "null"
-string ::= "\"" ([^"\\\x00-\x1f] | "\\" (["\\/bfnrt] | "u" [0-9a-fA-F]{4}))* "\""
+string ::= "\"" ([^"\\{}\x00-\x1f] | escape | " }")* ("{" ([^"\\\x00-\x1f] | escape)*)? "\""
+escape ::= "\\" (["\\/bfnrt] | "u" [0-9a-fA-F]{4})
 integer ::= "-"? ("0" | [1-9] [0-9]*)
 number ::= integer ("." [0-9]+)?
 boolean ::= "true" | "false"

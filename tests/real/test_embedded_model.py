@@ -7,12 +7,13 @@ import sys
 
 import httpx2
 import pytest
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import AIMessage, HumanMessage
 
 from expseek import Settings
 from expseek.models.embedded import embedded_server
 from expseek.models.request import Request
 from expseek.models.roles import open_models
+from expseek.protocol.grammar import step_grammar
 from tests.support.loopback import Response
 from tests.support.runs import QUESTION, REPOSITORY
 
@@ -84,3 +85,15 @@ def test_threads_spin_little_unless_the_user_chose(given, spins):
     )
     assert f"GOMP_SPINCOUNT = '{spins}'" in done.stderr
     assert done.stdout.strip() == str(given.get("GOMP_SPINCOUNT"))
+
+
+def test_a_call_cannot_end_inside_a_string_that_is_still_open():
+    schema = {"properties": {"query": {"type": "string"}}, "required": ["query"]}
+    rules = step_grammar(json.dumps([{"name": "sql", "parameters": schema}]), "call")
+    string_rules = rules[rules.index("\nvalue ::=") :]
+    echo = [HumanMessage("Repeat exactly, in quotes: a}}b"), AIMessage('"a}}b"')]
+    asked = [*echo, *echo, echo[0]]
+    model = open_models(Settings(model=MODEL)).agent
+    free = model.reply(Request(asked, 12))["text"]
+    held = model.reply(Request(asked, 12, grammar="root ::= string" + string_rules))["text"]
+    assert ("a}}" in free, "a}" in held) == (True, False)
