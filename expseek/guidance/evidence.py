@@ -18,7 +18,7 @@ from expseek.tools.passages import sentences
 from expseek.tools.ranking import best_first, stemmed_relevance, stems
 
 _ENOUGH = 0.5
-_BARE_ANSWER_WORDS = 3
+_FACT_WORDS = 15
 _MOST_CITATIONS = 3
 _MOST_OPERANDS = 30
 _RANK_BONUS = 0.3
@@ -113,8 +113,9 @@ def is_unsupported(answer: str, run: Run, steps: list[Step]) -> bool:
     told = [text for turn in run["earlier_turns"] for text in (turn["question"], turn["answer"])]
     known = [run["instructions"], run["question"], *told, *map(source_text, _read(steps))]
     has_looked = any(step["tool_calls"] for step in steps)
-    is_bare = bool(run["host_tools"]) and count_words(answer) <= _BARE_ANSWER_WORDS
-    return (has_looked or is_bare) and _invents_figures(answer, " ".join(known))
+    asks_a_fact = _OPEN_QUESTION.search(run["question"]) and count_words(answer) <= _FACT_WORDS
+    could_have_looked = bool(run["host_tools"] and asks_a_fact)
+    return (has_looked or could_have_looked) and _invents_figures(answer, " ".join(known))
 
 
 def source_text(passage: Passage) -> str:

@@ -68,6 +68,11 @@ def test_an_invented_figure_is_doubted_by_a_guide_that_knows_the_hosts_tools(scr
     assert "mentions: work" not in asked
 
 
+def test_a_figure_from_memory_is_doubted_where_a_tool_could_have_given_it(scripted):
+    script = scripted([says("The lighthouse was first lit in 1066."), looks("lit"), says("1874")])
+    assert guided_agent(script).invoke(INPUT)["answer"] == "1874"
+
+
 def test_advice_is_never_the_answer(scripted):
     told = "Check the date in the source."
     script = scripted([looks("nothing"), says(told), looks("lit"), says("1874")])
