@@ -17,7 +17,7 @@ from pydantic import Field, SecretStr
 from expseek.errors import InputError
 from expseek.models.connection import Connection, Wrapper
 from expseek.models.failures import BadReplyError
-from expseek.models.plain_logprobs import read_completion
+from expseek.models.logprobs import read_completion
 from expseek.models.profiles import EMBEDDED_CONTEXT, SERVERS, Server, size_in_name
 from expseek.settings import LOCAL, Role, Settings
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import chain
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,28 +13,6 @@ _PEAKS = 10
 _WINDOW = 32
 _PLACEHOLDER = -9000.0  # Servers write -9999 for "no such alternative".
 _LEAST_MEASURED_SHARE = 0.1
-
-
-class Token(NamedTuple):
-    text: str
-    logprob: float | None
-    alternatives: list[float | None]
-
-
-def read_tokens(logprobs: Any) -> list[Token]:
-    """From a message's metadata. Malformed logprobs are as good as none."""
-    try:
-        return list(map(_token, logprobs["content"] if isinstance(logprobs, dict) else logprobs))
-    except (LookupError, TypeError, AttributeError, ValueError, OverflowError):
-        return []
-
-
-def _token(listed: dict[str, Any]) -> Token:
-    others = [each and each.get("logprob") for each in listed.get("top_logprobs") or ()]
-    own, *alternatives = [
-        None if each is None else float(each) for each in (listed.get("logprob"), *others)
-    ]
-    return Token(str(listed.get("token") or ""), own, alternatives)
 
 
 def token_entropies(rows: Sequence[Sequence[float | None]]) -> list[float] | None:

@@ -13,7 +13,8 @@ from langchain_core.messages import AIMessage
 from expseek.errors import ContextFullError, InputError, RefusedPromptError, ServiceError
 from expseek.models import failures, meter
 from expseek.models.connection import Connection
-from expseek.models.entropy import Token, read_tokens, token_entropies
+from expseek.models.entropy import token_entropies
+from expseek.models.logprobs import Token, read_tokens
 from expseek.models.profiles import Profile, Size, profile_of, size_in_name, size_of
 from expseek.models.request import Reply, Request
 from expseek.records import Usage
@@ -96,7 +97,7 @@ def read_reply(message: AIMessage | str, top_logprobs: int) -> Reply:
         native_calls=[{"name": call["name"], "arguments": call["args"]} for call in calls],
         cut=(metadata.get("finish_reason") or metadata.get("stop_reason"))
         in ("length", "max_tokens"),
-        tokens=[storable(token.text) for token in tokens] if entropies else [],
+        tokens=[storable(token.token or "") for token in tokens] if entropies else [],
         entropies=entropies,
         logprob=_logprob(tokens),
         top_logprobs=listed and (top_logprobs or listed),  # A caller's model may ask for its own.

@@ -1,6 +1,6 @@
 """Leaves logprobs as plain JSON. The SDK's typed objects for them cost ten times a whole step."""
 
-import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -9,17 +9,10 @@ from langchain_openai.chat_models.base import BaseChatOpenAI
 from openai.resources.chat import AsyncCompletions, Completions
 from openai.types.chat import ChatCompletion
 
+from expseek.models.logprobs import read_completion
+
 Chat = TypeVar("Chat")
-
-
-def read_completion(body: bytes) -> dict[str, Any]:
-    try:
-        completion: dict[str, Any] = orjson.loads(body)
-    except ValueError:  # Python servers write NaN and -Infinity.
-        completion = json.loads(body.decode(errors="replace"))
-    if not completion.get("choices"):
-        raise ValueError("no choices")
-    return completion
+Reader = Callable[[bytes], dict[str, Any]]
 
 
 def with_plain_logprobs(chat: Chat) -> Chat:
@@ -27,10 +20,12 @@ def with_plain_logprobs(chat: Chat) -> Chat:
     if not isinstance(chat, BaseChatOpenAI):
         return chat
     clients: dict[str, Any] = {}
+    # A caller who asks for logprobs may read them too, as in a callback.
+    read: Reader = orjson.loads if chat.logprobs else read_completion
     if isinstance(chat.client, Completions):
-        clients["client"] = _Client(chat.client, _Raw(chat.client))
+        clients["client"] = _Client(chat.client, _Raw(chat.client, read))
     if isinstance(chat.async_client, AsyncCompletions):
-        clients["async_client"] = _Client(chat.async_client, _AsyncRaw(chat.async_client))
+        clients["async_client"] = _Client(chat.async_client, _AsyncRaw(chat.async_client, read))
     return chat.model_copy(update=clients)
 
 
@@ -47,23 +42,28 @@ class _Client(_Proxy):
     with_raw_response: Any
 
 
-class _Raw(_Proxy):
+@dataclass
+class _Reading(_Proxy):
+    read: Reader
+
+
+class _Raw(_Reading):
     def create(self, **payload: Any) -> Any:
         response = self.inner.with_raw_response.create(**payload)
-        return response if payload.get("stream") else _Response(response)
+        return response if payload.get("stream") else _Response(response, self.read)
 
 
-class _AsyncRaw(_Proxy):
+class _AsyncRaw(_Reading):
     async def create(self, **payload: Any) -> Any:
         response = await self.inner.with_raw_response.create(**payload)
-        return response if payload.get("stream") else _Response(response)
+        return response if payload.get("stream") else _Response(response, self.read)
 
 
-class _Response(_Proxy):
+class _Response(_Reading):
     def parse(self) -> Any:
         """All else stays typed, because providers' subclasses read their own fields from it."""
         try:
-            fields = read_completion(self.inner.content)
+            fields = self.read(self.inner.content)
             lifted = [choice.pop("logprobs", None) for choice in fields["choices"]]
         except (ValueError, KeyError, TypeError, AttributeError):
             return self.inner.parse()

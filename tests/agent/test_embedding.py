@@ -274,7 +274,7 @@ def test_a_hosts_callback_finds_logprobs_in_their_usual_shape(scripted):
         chat = ChatOpenAI(model="agent", base_url=script.url, api_key="k", logprobs=asks)
         graph = create_graph(model=chat, settings=Settings(trigger="never"))
         assert graph.invoke(INPUT, {"callbacks": [Reader()]})["steps"][0]["entropy"]
-    assert ["".join(each["token"] for each in tokens) for tokens in seen] == [RIGHT, RIGHT]
+    assert ["".join(each["token"] for each in tokens) for tokens in seen] == ["", RIGHT]
 
 
 def test_any_chat_model_and_plain_functions_serve():

@@ -3,8 +3,7 @@ import json
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from expseek.models.entropy import read_tokens
-from expseek.models.plain_logprobs import read_completion
+from expseek.models.logprobs import read_completion, read_tokens
 
 texts = st.text(st.characters() | st.sampled_from('"\\{}\ud83d'), max_size=6)
 logprobs = st.none() | st.floats(max_value=0)
@@ -38,7 +37,7 @@ def test_tokens_are_read_as_a_plain_parser_reads_them(content, indent):
     quoting = json.dumps({"content": content}, indent=indent)
     text, found = read(quoting, {"content": content}, indent=indent)
     assert text == quoting
-    assert [(each.text, each.logprob, each.alternatives) for each in found] == [
+    assert [(each.token, each.logprob, each.alternatives) for each in found] == [
         (each["token"], each["logprob"], [top["logprob"] for top in each["top_logprobs"]])
         for each in json.loads(quoting)["content"]
     ]
